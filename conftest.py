@@ -1,0 +1,13 @@
+"""Settings that all tests share."""
+
+import os
+from pathlib import Path
+
+from hypothesis import HealthCheck, settings
+
+# Kernels are keyed on the compiler's own source, so a cache that outlives a run is safe, and it keeps reruns quick.
+os.environ["NBGRAPH_CACHE_DIR"] = str(Path(__file__).parent / ".pytest_cache" / "kernels")
+
+settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=2000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -1,0 +1,1 @@
+"""Kernel descriptions to machine code, and the means to run that code."""

@@ -1,0 +1,68 @@
+"""Machine code on disk, so that a second process compiles nothing.
+
+An entry is the SHA-256 of its name and content, then the content. One that fails that check is compiled again,
+and a folder that cannot be read or written only costs the compilation.
+"""
+
+import collections
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_PACKAGE = Path(__file__).parent.parent
+
+counts: collections.Counter[str] = collections.Counter()
+"""How many entries this process has `"compiled"` and `"loaded"`."""
+
+
+def folder() -> Path:
+    return Path(os.environ.get("NBGRAPH_CACHE_DIR") or platformdirs.user_cache_path("nbgraph"))
+
+
+@functools.cache
+def _compiler_digest() -> bytes:
+    """Changes whenever the code that generates code does, so no edit or upgrade meets a stale entry."""
+    digest = hashlib.sha256()
+    for path in sorted([*_PACKAGE.glob("backends/**/*.py"), *_PACKAGE.glob("loops/**/*.py")]):
+        digest.update(path.read_bytes())
+    for distribution in ("numba", "llvmlite"):
+        digest.update(importlib.metadata.version(distribution).encode())
+    return digest.digest()
+
+
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _write(path: Path, entry: bytes) -> None:
+    """A reader sees the whole entry or none of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        draft.write_bytes(entry)
+        draft.replace(path)
+
+
+def cached(key: str, compile_: Callable[[], bytes]) -> bytes:
+    """What `compile_` returns. `key` must spell everything that it depends on, apart from nbgraph's own source."""
+    name = hashlib.sha256(_compiler_digest() + key.encode()).hexdigest()
+    path = folder() / f"{name}.bin"
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+        if checksum == _checksum(name, content):
+            counts["loaded"] += 1
+            return content
+    content = compile_()
+    counts["compiled"] += 1
+    with contextlib.suppress(OSError):
+        _write(path, _checksum(name, content) + content)
+    return content

@@ -1,0 +1,214 @@
+"""Functions being emitted: their constants, variables, control flow and calls."""
+
+import contextlib
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from llvmlite import ir
+
+from nbgraph.backends.cpu.ir.pointer import POINTER, Pointer
+from nbgraph.backends.cpu.ir.vector import I64, Vector, llvm_type
+from nbgraph.backends.cpu.target import Target
+
+Held = TypeVar("Held", Vector, Pointer)
+Kind = np.dtype | tuple[np.dtype, int] | type[Pointer] | None
+"""The type of a parameter or a result: a scalar, a dtype with its lanes, an address, or nothing."""
+
+
+def _type_of(kind: Kind) -> Any:
+    if kind is None:
+        return ir.VoidType()
+    if isinstance(kind, type):
+        return POINTER
+    return llvm_type(*kind) if isinstance(kind, tuple) else llvm_type(kind)
+
+
+def _literal(number: float, dtype: np.dtype) -> str:
+    if dtype.kind == "f":  # LLVM spells floats of both sizes with the bits of a double
+        return "0x" + struct.pack(">d", float(dtype.type(number))).hex()
+    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    return str(int(number) % 2**bits)
+
+
+class _Spelled(ir.FormattedConstant):  # type: ignore[misc]
+    """A constant given as text. llvmlite would build and print one object for each lane."""
+
+    def __init__(self, kind: Any, text: str) -> None:
+        self.type, self.constant = kind, text
+
+
+class Variable(Generic[Held]):
+    """A value that changes across branches and loops. LLVM turns it back into SSA."""
+
+    def __init__(self, initial: Held) -> None:
+        self._model: Held = initial
+        self._cell = initial.code.on_stack(initial.ir.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Held:
+        return self._model.like(self._model.code.builder.load(self._cell, typ=self._model.ir.type))
+
+    @value.setter
+    def value(self, new: Held) -> None:
+        self._model.code.builder.store(new.ir, self._cell)
+
+
+class Loop:
+    """The way out of `Code.forever`."""
+
+    def __init__(self, builder: Any, exit_block: Any) -> None:
+        self._builder, self._exit = builder, exit_block
+
+    def leave(self) -> None:
+        self._builder.branch(self._exit)
+
+    def leave_if(self, condition: Vector) -> None:
+        rest = self._builder.append_basic_block()
+        self._builder.cbranch(condition.ir, self._exit, rest)
+        self._builder.position_at_end(rest)
+
+
+class Code:
+    """The body of one function, at the point where the next instruction goes."""
+
+    def __init__(self, builder: Any, target: Target) -> None:
+        self.builder, self.target = builder, target
+        self.float_flags: tuple[str, ...] = ()
+
+    @property
+    def module(self) -> "Module":
+        return Module(self.target, self.builder.module)
+
+    def wrap(self, value: Any, kind: Kind) -> Any:
+        """An LLVM value as the `Vector` or `Pointer` that `kind` calls for."""
+        if kind is None:
+            return None
+        if isinstance(kind, type):
+            return Pointer(self, value)
+        return Vector(self, value, *kind) if isinstance(kind, tuple) else Vector(self, value, kind)
+
+    def constant(self, number: float, dtype: np.dtype, lanes: int = 1) -> Vector:
+        text = _literal(number, dtype)
+        text = text if lanes == 1 else f"splat ({llvm_type(dtype)} {text})"
+        return Vector(self, _Spelled(llvm_type(dtype, lanes), text), dtype, lanes)
+
+    def constants(self, numbers: Sequence[float], dtype: np.dtype) -> Vector:
+        """One lane for each number."""
+        if len(numbers) == 1:
+            return self.constant(numbers[0], dtype)
+        element = llvm_type(dtype)
+        text = "<" + ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers) + ">"
+        return Vector(self, _Spelled(llvm_type(dtype, len(numbers)), text), dtype, len(numbers))
+
+    def word(self, value: Vector | int) -> Vector:
+        return value if isinstance(value, Vector) else self.constant(value, I64)
+
+    def table(self, name: str, values: np.ndarray) -> Pointer:
+        """Read-only data, stored once in the module."""
+        module = self.builder.module
+        if name not in module.globals:
+            content = ir.Constant(ir.ArrayType(ir.IntType(8), values.nbytes), bytearray(values.tobytes()))
+            data = ir.GlobalVariable(module, content.type, name)
+            data.initializer, data.global_constant, data.linkage, data.align = content, True, "private", 64
+        return Pointer(self, self.builder.bitcast(module.globals[name], POINTER))
+
+    def on_stack(self, kind: Any, alignment: int | None = None) -> Any:
+        """Reserve a cell in the entry block, the only place where LLVM promotes one to a register."""
+        entry = self.builder.function.entry_basic_block
+        cell = ir.AllocaInstr(entry, kind, None, "")
+        cell.type, cell.align = POINTER, alignment
+        entry.instructions.insert(0, cell)
+        if self.builder.block is entry:
+            self.builder.position_at_end(entry)
+        return cell
+
+    def stack(self, nbytes: int) -> Pointer:
+        """Scratch memory on the stack, aligned to a cache line."""
+        return Pointer(self, self.on_stack(ir.ArrayType(ir.IntType(8), nbytes), alignment=64))
+
+    @contextlib.contextmanager
+    def relaxed(self, *flags: str) -> Iterator[None]:
+        """Give float arithmetic these fast-math flags, in place of the current ones."""
+        before, self.float_flags = self.float_flags, flags
+        yield
+        self.float_flags = before
+
+    @contextlib.contextmanager
+    def when(self, condition: Vector, likely: bool | None = None) -> Iterator[None]:
+        with self.builder.if_then(condition.ir, likely):
+            yield
+
+    @contextlib.contextmanager
+    def branch(self, condition: Vector, likely: bool | None = None) -> Iterator[tuple[Any, Any]]:
+        """`with code.branch(c) as (then, otherwise)`, and inside it `with then:` and `with otherwise:`."""
+        with self.builder.if_else(condition.ir, likely) as arms:
+            yield arms
+
+    @contextlib.contextmanager
+    def forever(self) -> Iterator[Loop]:
+        top, after = self.builder.append_basic_block(), self.builder.append_basic_block()
+        self.builder.branch(top)
+        self.builder.position_at_end(top)
+        yield Loop(self.builder, after)
+        if not self.builder.block.is_terminated:
+            self.builder.branch(top)
+        self.builder.position_at_end(after)
+
+    @contextlib.contextmanager
+    def loop(self, start: Vector | int, stop: Vector | int, step: Vector | int = 1) -> Iterator[Vector]:
+        """`for i in range(start, stop, step)`, with a positive step."""
+        counter = Variable(self.word(start))
+        with self.forever() as loop:
+            index = counter.value
+            loop.leave_if(index >= stop)
+            yield index
+            counter.value = index.like(self.builder.add(index.ir, self.word(step).ir, flags=("nsw",)))
+
+    def call_symbol(self, name: str, result_type: Any, arguments: Sequence[Any]) -> Any:
+        module = self.builder.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(result_type, [argument.type for argument in arguments]), name)
+        return self.builder.call(module.globals[name], arguments)
+
+    def call(self, callee: str | Pointer, result: Kind, *arguments: Vector | Pointer) -> Any:
+        """Call a function by its name or its address, with C's convention."""
+        values = [argument.ir for argument in arguments]
+        if isinstance(callee, str):
+            return self.wrap(self.call_symbol(callee, _type_of(result), values), result)
+        signature = ir.FunctionType(_type_of(result), [value.type for value in values])
+        function = self.builder.bitcast(callee.ir, signature.as_pointer())
+        return self.wrap(self.builder.call(function, values), result)
+
+    def finish(self, result: Vector | Pointer | None = None) -> None:
+        """Return from the function."""
+        if result is None:
+            self.builder.ret_void()
+        else:
+            self.builder.ret(result.ir)
+
+
+class Module:
+    """A set of functions that are compiled together."""
+
+    def __init__(self, target: Target, module: Any = None) -> None:
+        self.target = target
+        self.ir = ir.Module() if module is None else module
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.ir.globals
+
+    def function(
+        self, name: str, result: Kind, *parameters: Kind, exported: bool = False, inline: bool = True
+    ) -> tuple[Code, list[Any]]:
+        """Start a function, and give its body and its arguments. `inline=False` keeps it out of its callers."""
+        signature = ir.FunctionType(_type_of(result), [_type_of(kind) for kind in parameters])
+        function = ir.Function(self.ir, signature, name)
+        function.linkage = "" if exported else "internal"
+        function.attributes.add("nounwind")
+        if not inline:
+            function.attributes.add("noinline")
+        code = Code(ir.IRBuilder(function.append_basic_block()), self.target)
+        return code, [code.wrap(value, kind) for value, kind in zip(function.args, parameters, strict=True)]

@@ -1,0 +1,101 @@
+"""Addresses, and the ways to move lanes to and from them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from llvmlite import ir
+
+from nbgraph.backends.cpu.ir.vector import BOOL, I32, I64, U8, Vector, llvm_type, overload_suffix
+
+if TYPE_CHECKING:
+    from nbgraph.backends.cpu.ir.code import Code
+
+POINTER = ir.PointerType()
+WORD = 8
+
+
+class Pointer:
+    """An address, which `+` moves by bytes and `[]` reads and writes as 64-bit words.
+
+    No access assumes alignment, because users' arrays need not have any. A bool is a byte in memory.
+    """
+
+    __slots__ = ("code", "ir")
+
+    def __init__(self, code: "Code", value: Any) -> None:
+        self.code, self.ir = code, value
+
+    @classmethod
+    def at(cls, address: Vector) -> "Pointer":
+        return cls(address.code, address.code.builder.inttoptr(address.ir, POINTER))
+
+    @property
+    def address(self) -> Vector:
+        return Vector(self.code, self.code.builder.ptrtoint(self.ir, llvm_type(I64)), I64)
+
+    def like(self, value: Any) -> "Pointer":
+        return Pointer(self.code, value)
+
+    def __add__(self, offset: Vector | int) -> "Pointer":
+        if isinstance(offset, int) and offset == 0:
+            return self
+        return self.like(self.code.builder.gep(self.ir, [self.code.word(offset).ir], source_etype=llvm_type(U8)))
+
+    def __getitem__(self, index: Vector | int) -> Vector:
+        return (self + index * WORD).load(I64)
+
+    def __setitem__(self, index: Vector | int, value: "Vector | Pointer | int") -> None:
+        (self + index * WORD).store(value.address if isinstance(value, Pointer) else self.code.word(value))
+
+    def pointer(self, index: Vector | int = 0) -> "Pointer":
+        """The address that word `index` holds."""
+        return self.like(self.code.builder.load((self + index * WORD).ir, typ=POINTER))
+
+    def load(self, dtype: np.dtype, lanes: int = 1, mask: Vector | None = None) -> Vector:
+        """Adjacent elements. Lanes that the mask leaves out touch no memory and hold zero."""
+        if dtype == BOOL:
+            return self.load(U8, lanes, mask).astype(BOOL)
+        if mask is None:
+            loaded = self.code.builder.load(self.ir, typ=llvm_type(dtype, lanes), align=1)
+            return Vector(self.code, loaded, dtype, lanes)
+        return self._masked_read(f"load.{overload_suffix(dtype, lanes)}.p0", self.ir, dtype, mask)
+
+    def store(self, value: Vector, mask: Vector | None = None) -> None:
+        value = value.astype(U8) if value.dtype == BOOL else value
+        if mask is None:
+            self.code.builder.store(value.ir, self.ir, align=1)
+        else:
+            self._masked_write(f"store.{overload_suffix(value.dtype, value.lanes)}.p0", self.ir, value, mask)
+
+    def gather(self, dtype: np.dtype, offsets: Vector, mask: Vector | None = None) -> Vector:
+        """The elements at these byte offsets."""
+        if dtype == BOOL:
+            return self.gather(U8, offsets, mask).astype(BOOL)
+        lanes = offsets.lanes
+        if lanes == 1:
+            return (self + offsets).load(dtype)
+        mask = self.code.constant(True, BOOL, lanes) if mask is None else mask
+        return self._masked_read(f"gather.{overload_suffix(dtype, lanes)}.v{lanes}p0", self._each(offsets), dtype, mask)
+
+    def scatter(self, value: Vector, offsets: Vector, mask: Vector) -> None:
+        value = value.astype(U8) if value.dtype == BOOL else value
+        name = f"scatter.{overload_suffix(value.dtype, value.lanes)}.v{value.lanes}p0"
+        self._masked_write(name, self._each(offsets), value, mask)
+
+    def prefetch(self) -> None:
+        read, keep_close, data = (self.code.constant(flag, I32).ir for flag in (0, 3, 1))
+        self.code.call_symbol("llvm.prefetch.p0", ir.VoidType(), [self.ir, read, keep_close, data])
+
+    def _each(self, offsets: Vector) -> Any:
+        addresses = self.code.builder.gep(self.ir, [offsets.ir], source_etype=llvm_type(U8))
+        addresses.type = ir.VectorType(POINTER, offsets.lanes)  # llvmlite takes every GEP for a scalar
+        return addresses
+
+    def _masked_read(self, name: str, where: Any, dtype: np.dtype, mask: Vector) -> Vector:
+        zero, alignment = self.code.constant(0, dtype, mask.lanes), self.code.constant(1, I32)
+        operands = [where, alignment.ir, mask.ir, zero.ir]
+        return zero.like(self.code.call_symbol(f"llvm.masked.{name}", zero.ir.type, operands))
+
+    def _masked_write(self, name: str, where: Any, value: Vector, mask: Vector) -> None:
+        alignment = self.code.constant(1, I32)
+        self.code.call_symbol(f"llvm.masked.{name}", ir.VoidType(), [value.ir, where, alignment.ir, mask.ir])

@@ -1,0 +1,211 @@
+"""Typed SSA values: lanes of one NumPy dtype, with Python's operators."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from llvmlite import ir
+
+from nbgraph.errors import InternalError
+
+if TYPE_CHECKING:
+    from nbgraph.backends.cpu.ir.code import Code
+
+BOOL: np.dtype = np.dtype(np.bool_)
+U8: np.dtype = np.dtype(np.uint8)
+I32: np.dtype = np.dtype(np.int32)
+U32: np.dtype = np.dtype(np.uint32)
+I64: np.dtype = np.dtype(np.int64)
+U64: np.dtype = np.dtype(np.uint64)
+F32: np.dtype = np.dtype(np.float32)
+F64: np.dtype = np.dtype(np.float64)
+
+
+def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
+    """One lane is a scalar, and a bool is one bit."""
+    if dtype.kind == "f":
+        element = ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
+    else:
+        element = ir.IntType(1 if dtype.kind == "b" else 8 * dtype.itemsize)
+    return element if lanes == 1 else ir.VectorType(element, lanes)
+
+
+def overload_suffix(dtype: np.dtype, lanes: int) -> str:
+    """How the name of an LLVM intrinsic spells a type: `v8f32`."""
+    element = "i1" if dtype.kind == "b" else f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+    return element if lanes == 1 else f"v{lanes}{element}"
+
+
+def _arithmetic(floating: str, signed: str, unsigned: str, *, swap: bool = False) -> "Callable[[Any, Operand], Vector]":
+    def method(self: "Vector", other: "Operand") -> "Vector":
+        a, b = unify(other, self) if swap else unify(self, other)
+        if a.dtype.kind == "f":
+            return a.like(getattr(a.code.builder, floating)(a.ir, b.ir, flags=a.code.float_flags))
+        return a.like(getattr(a.code.builder, signed if a.dtype.kind == "i" else unsigned)(a.ir, b.ir))
+
+    return method
+
+
+def _comparison(symbol: str) -> "Callable[[Any, Any], Vector]":
+    def method(self: "Vector", other: "Operand") -> "Vector":
+        a, b = unify(self, other)
+        builder = a.code.builder
+        if a.dtype.kind == "f":
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+        else:
+            compare = builder.icmp_signed if a.dtype.kind == "i" else builder.icmp_unsigned
+        return Vector(a.code, compare(symbol, a.ir, b.ir), BOOL, a.lanes)
+
+    return method
+
+
+class Vector:
+    """Lanes of one dtype. Nothing promotes: a Python number takes the dtype, and one lane spreads to many.
+
+    Each operator is one machine instruction, with that instruction's rules: integers wrap, `//` and `%` truncate
+    and must not divide by zero, a shift must be shorter than the width, and only `!=` holds for NaN.
+    """
+
+    __slots__ = ("code", "dtype", "ir", "lanes")
+
+    def __init__(self, code: "Code", value: Any, dtype: np.dtype, lanes: int = 1) -> None:
+        self.code, self.ir, self.dtype, self.lanes = code, value, dtype, lanes
+
+    __add__ = __radd__ = _arithmetic("fadd", "add", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul", "mul")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub", "sub"), _arithmetic("fsub", "sub", "sub", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", "", ""), _arithmetic("fdiv", "", "", swap=True)
+    __floordiv__, __mod__ = _arithmetic("", "sdiv", "udiv"), _arithmetic("frem", "srem", "urem")
+    __lshift__, __rshift__ = _arithmetic("", "shl", "shl"), _arithmetic("", "ashr", "lshr")
+    __and__ = __rand__ = _arithmetic("", "and_", "and_")
+    __or__ = __ror__ = _arithmetic("", "or_", "or_")
+    __xor__ = __rxor__ = _arithmetic("", "xor", "xor")
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+
+    def __neg__(self) -> "Vector":
+        return self.like(self.code.builder.fneg(self.ir)) if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> "Vector":
+        return self ^ -1
+
+    def __abs__(self) -> "Vector":
+        return self.intrinsic("fabs") if self.dtype.kind == "f" else select(self < 0, -self, self)
+
+    def __bool__(self) -> bool:
+        raise InternalError("an IR value has no truth while it is emitted: use select() or code.when()")
+
+    def like(self, value: Any) -> "Vector":
+        """Wrap an LLVM value that has this type."""
+        return Vector(self.code, value, self.dtype, self.lanes)
+
+    def constant(self, number: float) -> "Vector":
+        """A number of this dtype, in this many lanes."""
+        return self.code.constant(number, self.dtype, self.lanes)
+
+    def intrinsic(self, name: str, *others: "Operand") -> "Vector":
+        """`llvm.<name>` on operands of one type: sqrt, floor, ceil, trunc, rint, fma..."""
+        operands = unify(self, *others)
+        first = operands[0]
+        symbol = f"llvm.{name}.{overload_suffix(first.dtype, first.lanes)}"
+        return first.like(self.code.call_symbol(symbol, first.ir.type, [operand.ir for operand in operands]))
+
+    def astype(self, dtype: np.dtype) -> "Vector":
+        """Convert as C does. A float that the integer cannot hold gives an arbitrary value, but never poison."""
+        builder, kinds, wanted = self.code.builder, self.dtype.kind + dtype.kind, llvm_type(dtype, self.lanes)
+        if dtype == self.dtype:
+            return self
+        if dtype.kind == "b":
+            return self.__ne__(0)
+        if kinds == "ff":
+            value = (builder.fpext if dtype.itemsize == 8 else builder.fptrunc)(self.ir, wanted)
+        elif dtype.kind == "f":
+            value = (builder.sitofp if kinds == "if" else builder.uitofp)(self.ir, wanted)
+        elif self.dtype.kind == "f":
+            raw = (builder.fptosi if kinds == "fi" else builder.fptoui)(self.ir, wanted)
+            value = ir.Instruction(builder.block, wanted, "freeze", [raw])  # llvmlite has no method for it
+            builder._insert(value)
+        elif dtype.itemsize < self.dtype.itemsize:
+            value = builder.trunc(self.ir, wanted)
+        else:
+            value = (builder.sext if self.dtype.kind == "i" else builder.zext)(self.ir, wanted)
+        return Vector(self.code, value, dtype, self.lanes)
+
+    def view(self, dtype: np.dtype) -> "Vector":
+        """The same bits as another dtype of this size."""
+        return Vector(self.code, self.code.builder.bitcast(self.ir, llvm_type(dtype, self.lanes)), dtype, self.lanes)
+
+    def spread(self, lanes: int) -> "Vector":
+        """This value in `lanes` lanes, if it has one."""
+        if lanes == self.lanes:
+            return self
+        if self.lanes != 1:
+            raise InternalError(f"{self.lanes} lanes meet {lanes}")
+        return self.code.constant(0, self.dtype, lanes).with_lane(0, self).shuffle([0] * lanes)
+
+    def lane(self, index: "Vector | int") -> "Vector":
+        if self.lanes == 1:
+            return self
+        return Vector(self.code, self.code.builder.extract_element(self.ir, self.code.word(index).ir), self.dtype)
+
+    def with_lane(self, index: "Vector | int", value: "Vector") -> "Vector":
+        if self.lanes == 1:
+            return value
+        return self.like(self.code.builder.insert_element(self.ir, value.ir, self.code.word(index).ir))
+
+    def shuffle(self, indices: Sequence[int]) -> "Vector":
+        """The lanes at these indices."""
+        if len(indices) == 1:
+            return self.lane(indices[0])
+        mask = ir.Constant(llvm_type(I32, len(indices)), list(indices))
+        return Vector(self.code, self.code.builder.shuffle_vector(self.ir, self.ir, mask), self.dtype, len(indices))
+
+    def any(self) -> "Vector":
+        """Whether any lane of a bool holds."""
+        if self.lanes == 1:
+            return self
+        symbol = f"llvm.vector.reduce.or.{overload_suffix(BOOL, self.lanes)}"
+        return Vector(self.code, self.code.call_symbol(symbol, llvm_type(BOOL), [self.ir]), BOOL)
+
+
+Operand = Vector | float
+
+
+def unify(*operands: Operand) -> list[Vector]:
+    """The operands at one dtype and one number of lanes."""
+    vectors = [operand for operand in operands if isinstance(operand, Vector)]
+    first, lanes = vectors[0], max(vector.lanes for vector in vectors)
+    if any(vector.dtype != first.dtype for vector in vectors):
+        raise InternalError(f"IR operands differ in dtype: {[str(vector.dtype) for vector in vectors]}")
+    return [x.spread(lanes) if isinstance(x, Vector) else first.code.constant(x, first.dtype, lanes) for x in operands]
+
+
+def select(condition: Vector, if_true: Operand, if_false: Operand) -> Vector:
+    """Choose lane by lane. One of the two choices must be a `Vector`."""
+    a, b = unify(if_true, if_false)
+    lanes = max(a.lanes, condition.lanes)
+    a, b = a.spread(lanes), b.spread(lanes)
+    return a.like(a.code.builder.select(condition.ir, a.ir, b.ir))
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Vector:
+    """`a*b + c`: rounded once where the target has FMA, and twice where it has not."""
+    x, y, z = unify(a, b, c)
+    return x.intrinsic("fma", y, z) if x.dtype.kind == "f" and x.code.target.has_fma else x * y + z
+
+
+def minimum(a: Operand, b: Operand) -> Vector:
+    """`a if a < b else b`, which x86 does in one instruction: a NaN on either side gives `b`."""
+    x, y = unify(a, b)
+    return select(x < y, x, y)
+
+
+def maximum(a: Operand, b: Operand) -> Vector:
+    """`a if a > b else b`: a NaN on either side gives `b`."""
+    x, y = unify(a, b)
+    return select(x > y, x, y)
+
+
+def copysign(magnitude: Operand, sign: Operand) -> Vector:
+    x, y = unify(magnitude, sign)
+    return x.intrinsic("copysign", y)

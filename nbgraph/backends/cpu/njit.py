@@ -1,0 +1,69 @@
+"""A kernel as an `@njit` function whose loops an `@intrinsic` emits. All that we need of Numba's internals is here.
+
+Only a cache miss imports this module, so a warm start never pays for Numba.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import codegen, compiler, types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+from nbgraph.backends.cpu.ir import I32, I64, Code, Module, Pointer, Vector
+from nbgraph.backends.cpu.target import Target
+from nbgraph.errors import OptionError
+
+Loops = Callable[[Code, Pointer, Pointer, Vector, Vector], None]
+"""Emits a kernel's work, given its arguments, the table of base addresses, and its first and last task."""
+
+_SIGNATURE = types.void(types.int64, types.int64, types.int64, types.int64)
+
+
+class _SourceOnly(codegen.AOTCodeLibrary):  # type: ignore[misc]
+    """Collects IR and does nothing with it: `toolchain` optimises it once, for any target, and can free the result."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+class _StopAtIR(compiler.Compiler):  # type: ignore[misc]
+    """Numba's usual pipeline, without the last stage, which would load the function into Numba's own engine."""
+
+    def __init__(self, typing: Any, context: Any, library: Any, args: Any, result: Any, flags: Any, names: Any) -> None:
+        flags.no_compile = True
+        super().__init__(typing, context, _SourceOnly(context.codegen(), "kernel"), args, result, flags, names)
+
+
+def _export(function: Any, symbol: str, target: Target) -> None:
+    """Give an `@njit` function C's calling convention. Numba's puts two result pointers first and returns a status."""
+    function.linkage = "internal"
+    code, arguments = Module(target, function.module).function(symbol, I32, I64, I64, I64, I64, exported=True)
+    results = [code.builder.alloca(argument.type.pointee) for argument in function.args[:2]]
+    code.finish(code.wrap(code.builder.call(function, results + [argument.ir for argument in arguments]), I32))
+
+
+def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
+    """The LLVM IR of `int32 symbol(arguments, bases, first, last)`, which returns 0 on success."""
+    if numba.config.DISABLE_JIT:
+        raise OptionError("NUMBA_DISABLE_JIT is set, so no kernel can be compiled. Unset it.")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code = Code(builder, target)
+        arguments, bases, first, last = (code.wrap(value, I64) for value in values)
+        loops(code, Pointer.at(arguments), Pointer.at(bases), first, last)
+        _export(builder.function, symbol, target)
+        return context.get_dummy_value()
+
+    vector_loops = intrinsic(lambda typing, arguments, bases, first, last: (_SIGNATURE, emit))
+
+    @numba.njit(pipeline_class=_StopAtIR, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)  # type: ignore[untyped-decorator]
+    def kernel(arguments: int, bases: int, first: int, last: int) -> None:
+        vector_loops(arguments, bases, first, last)
+
+    with global_compiler_lock:
+        return str(kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type).library.get_llvm_str())

@@ -1,0 +1,102 @@
+"""The errors that nbgraph raises, and the user's source line that each of them names."""
+
+import builtins
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+import numpy as np
+
+_LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (__file__, np.__file__))
+
+
+class SourceLine(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.number).strip()
+        return f"{self.file}:{self.number}" + (f": {text}" if text else "")
+
+
+def users_line() -> SourceLine | None:
+    """The innermost line on the stack that belongs to neither nbgraph nor NumPy."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+        frame = frame.f_back
+    return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Error(Exception):
+    """The base of every error of nbgraph. `line` is the user's line that caused it."""
+
+    def __init__(self, message: str, line: SourceLine | None = None) -> None:
+        super().__init__(message)
+        self.line = line or users_line()
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}\n  at {self.line}" if self.line else str(self.args[0])
+
+
+class ShapeError(Error, ValueError):
+    """Shapes do not fit the operator, or an array does not fit its input."""
+
+
+class AxisError(ShapeError, np.exceptions.AxisError):
+    """An axis is out of range."""
+
+
+class DTypeError(Error, TypeError):
+    """A dtype is unsupported, or does not fit the operator."""
+
+
+class IndexingError(Error, IndexError):
+    """An index is out of range or malformed."""
+
+
+class DomainError(Error, ValueError):
+    """A value lies outside what the operator accepts, such as a negative integer exponent."""
+
+
+class RangeError(Error, builtins.OverflowError):
+    """A Python number does not fit the dtype that it must take."""
+
+
+class LayoutError(Error, ValueError):
+    """A layout or a lifetime is malformed, or reaches outside its buffer."""
+
+
+class UnsupportedError(Error, TypeError):
+    """The program uses something that nbgraph cannot compile."""
+
+
+class TraceError(Error, TypeError):
+    """A traced value is used where its contents are needed, or outside its trace."""
+
+
+class ArgumentError(Error, TypeError):
+    """A call has missing, extra or unusable arguments."""
+
+
+class GraphError(Error, ValueError):
+    """Vars, inputs or outputs do not make up one valid graph."""
+
+
+class OptionError(Error, ValueError):
+    """An option is unknown or has an invalid value."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device is missing, or cannot do what was asked."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """An arena or a result does not fit in memory."""
+
+
+class InternalError(Error, RuntimeError):
+    """One of nbgraph's own checks failed: a fault in nbgraph, not in the user's program."""

@@ -1,0 +1,180 @@
+"""Where an array's elements lie in a buffer, and how two such arrays meet."""
+
+import enum
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbgraph.errors import LayoutError
+
+BasicIndex = tuple[int | slice | None, ...]
+"""NumPy's basic indexing with no ellipsis: an integer or a slice for each axis, and `None` for a new one."""
+
+
+class Span(NamedTuple):
+    """A half-open range of bytes."""
+
+    low: int
+    high: int
+
+    @property
+    def is_empty(self) -> bool:
+        return self.low == self.high
+
+
+class Overlap(enum.Enum):
+    """How the spans of two layouts in one buffer meet."""
+
+    DISJOINT = "disjoint"
+    IDENTICAL = "identical"
+    OVERLAP = "overlap"
+
+
+def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """The strides of a C-ordered array."""
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= max(extent, 1)
+    return tuple(reversed(strides))
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Layout:
+    """Element `i` lies at byte `offset + sum(i * strides)` of a buffer. Strides default to C order."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+    offset: int
+
+    def __init__(
+        self, shape: Iterable[int], strides: Iterable[int] | None = None, dtype: DTypeLike = "float64", offset: int = 0
+    ) -> None:
+        try:
+            dtype = np.dtype(dtype)
+            shape = tuple(map(operator.index, shape))
+            steps = contiguous_strides(shape, dtype.itemsize) if strides is None else strides
+            strides = tuple(map(operator.index, steps))
+            offset = operator.index(offset)
+        except TypeError as error:
+            raise LayoutError(f"Layout takes integer extents, strides and offset, and a dtype: {error}") from None
+        if len(strides) != len(shape) or min(shape, default=0) < 0:
+            raise LayoutError(f"Layout needs extents of 0 or more and a stride for each: got {shape} and {strides}")
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "strides", strides)
+        object.__setattr__(self, "dtype", dtype)
+        object.__setattr__(self, "offset", offset)
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Layout":
+        """The layout of an array, counted from its first element."""
+        return cls(array.shape, array.strides, array.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether the elements lie in C order with no gaps. As in NumPy, axes of extent 1 do not count."""
+        return self.size <= 1 or self.coalesced().strides == (self.dtype.itemsize,)
+
+    def span(self) -> Span:
+        """The smallest range of bytes that holds every element."""
+        if 0 in self.shape:
+            return Span(self.offset, self.offset)
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        return Span(
+            self.offset + sum(reach for reach in reaches if reach < 0),
+            self.offset + sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize,
+        )
+
+    def view(self, buffer: np.ndarray) -> np.ndarray:
+        """The array that this layout describes in a contiguous buffer."""
+        if not (isinstance(buffer, np.ndarray) and buffer.flags.forc):
+            raise LayoutError("Layout.view needs a contiguous ndarray as its buffer: use np.ascontiguousarray")
+        span = self.span()
+        if span.is_empty:
+            return np.ndarray(self.shape, self.dtype, buffer, 0, self.strides)
+        if span.low < 0 or span.high > buffer.nbytes:
+            raise LayoutError(
+                f"Layout.view: shape {self.shape} with strides {self.strides} at offset {self.offset} reaches bytes "
+                f"{span.low} to {span.high}, outside a buffer of {buffer.nbytes}. "
+                "Change the offset or the strides, or use a larger buffer."
+            )
+        return np.ndarray(self.shape, self.dtype, buffer, self.offset, self.strides)
+
+    def select_axes(self, axes: Iterable[int]) -> "Layout":
+        """These axes in this order, at index 0 of the others: a transpose, if all are named."""
+        axes = tuple(axes)
+        return Layout([self.shape[a] for a in axes], [self.strides[a] for a in axes], self.dtype, self.offset)
+
+    def broadcast(self, shape: Sequence[int]) -> "Layout":
+        """The same elements, repeated along new leading axes and along axes of extent 1."""
+        added = len(shape) - len(self.shape)
+        kept = zip(self.shape, shape[added:], self.strides, strict=True)
+        strides = [0] * added + [stride if old == new else 0 for old, new, stride in kept]
+        return Layout(shape, strides, self.dtype, self.offset)
+
+    def indexed(self, key: BasicIndex) -> "Layout":
+        """The view that basic indexing selects. Integers must be in range."""
+        axes = iter(zip(self.shape, self.strides, strict=True))
+        shape, strides, offset = [], [], self.offset
+        for item in key:
+            extent, stride = (1, 0) if item is None else next(axes)
+            if isinstance(item, int):
+                offset += range(extent)[item] * stride
+                continue
+            picked = range(extent)[item or slice(None)]
+            shape.append(len(picked))
+            strides.append(picked.step * stride)
+            offset += picked.start * stride if picked else 0
+        return Layout(shape, strides, self.dtype, offset)
+
+    def coalesced(self) -> "Layout":
+        """The same elements in the same order, on as few axes as possible."""
+        shape: list[int] = []
+        strides: list[int] = []
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if extent == 1:
+                continue
+            if shape and strides[-1] == extent * stride:
+                shape[-1], strides[-1] = shape[-1] * extent, stride
+            else:
+                shape.append(extent)
+                strides.append(stride)
+        return Layout(shape, strides, self.dtype, self.offset)
+
+    def reshaped(self, shape: Sequence[int]) -> "Layout | None":
+        """The same elements in the same order under another shape, or `None` where that takes a copy."""
+        if self.size <= 1:
+            return Layout(shape, None, self.dtype, self.offset)
+        flat = self.coalesced()
+        runs = list(zip(flat.shape, flat.strides, strict=True))
+        strides, left, stride = [], 1, self.dtype.itemsize
+        for extent in reversed(shape):
+            if left == 1 and extent > 1:
+                left, stride = runs.pop()
+            if left % extent:
+                return None
+            strides.append(stride)
+            left, stride = left // extent, stride * extent
+        return Layout(shape, reversed(strides), self.dtype, self.offset)
+
+
+def overlap(a: Layout, b: Layout) -> Overlap:
+    """How two layouts in one buffer meet, judged by their spans alone."""
+    first, second = a.span(), b.span()
+    if max(first.low, second.low) >= min(first.high, second.high):
+        return Overlap.DISJOINT
+    return Overlap.IDENTICAL if first == second else Overlap.OVERLAP
