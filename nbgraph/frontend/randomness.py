@@ -1,0 +1,139 @@
+"""Refuses random draws in a trace, where the numbers drawn once would be repeated by every call.
+
+A generator that exists before the trace is caught by its state having moved. One that is made in the trace is caught
+when it asks the system for a seed. One made there from a fixed seed may pass, harmlessly: the plain function repeats
+its numbers too. No profiling or tracing hook is taken, and NumPy's and `random`'s functions stay what they are.
+"""
+
+import functools
+import random
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from nbgraph.errors import SourceLine, TraceError
+from nbgraph.frontend.reach import Reach, is_users, reach
+
+_WAY_OUT = (
+    "A function is traced once, so every call would repeat the same numbers. "
+    "Draw them outside the function, and pass them in as an argument."
+)
+_GENERATOR_TYPES = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+_NUMPY_GLOBAL: object = np.random.mtrand._rand
+_PYTHON_GLOBAL: object = vars(random)["_inst"]
+_NAMES = {id(_NUMPY_GLOBAL): "np.random's global generator", id(_PYTHON_GLOBAL): "the random module"}
+
+
+def forbid_random_draws(*roots: object) -> AbstractContextManager[None]:
+    """Surrounds the trace of these functions and arguments, and raises `TraceError` if it draws."""
+    return _Watch(reach(roots))
+
+
+class _Watch(AbstractContextManager[None]):
+    def __init__(self, found: Reach) -> None:
+        self.home_packages = found.home_packages
+        self._named = _named_generators(found)
+
+    def __enter__(self) -> None:
+        self._was_alone = threading.active_count() == 1
+        generators = (*self._named, _NUMPY_GLOBAL, _PYTHON_GLOBAL)
+        self._before = [(generator, _state(generator)) for generator in generators]
+        _ENTROPY_HOOKS.enter(self)
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        _ENTROPY_HOOKS.leave(self)
+        if error_type is not None:
+            return
+        # A state does not say who moved it. Beside other threads, the trace answers only for what its code names.
+        is_alone = self._was_alone and threading.active_count() == 1
+        for generator, state in self._before if is_alone else self._before[: len(self._named)]:
+            if _state(generator) != state:
+                name = _NAMES.get(id(generator), f"a {type(generator).__name__} object")
+                raise TraceError(f"Random numbers were drawn from {name} while the function was traced. {_WAY_OUT}")
+
+
+def _named_generators(found: Reach) -> list[object]:
+    generators = [each for each in found.objects if issubclass(type(each), _GENERATOR_TYPES)]
+    # `rvs` is how SciPy's distributions draw, by default from NumPy's global generator.
+    if found.attribute_names & {"random", "rvs"} or any(each is np.random for each in found.objects):
+        generators.append(_NUMPY_GLOBAL)
+    if any(each is random for each in found.objects):
+        generators.append(_PYTHON_GLOBAL)
+    return generators
+
+
+def _state(generator: object) -> object:
+    """A value that changes with every draw."""
+    if isinstance(generator, np.random.Generator):
+        return _state(generator.bit_generator)
+    if isinstance(generator, np.random.BitGenerator):
+        return _comparable(generator.state), getattr(generator.seed_seq, "n_children_spawned", 0)
+    if isinstance(generator, np.random.RandomState):
+        return _comparable(generator.get_state(legacy=False))
+    if isinstance(generator, random.Random) and not isinstance(generator, random.SystemRandom):
+        return generator.getstate()
+    return None
+
+
+def _comparable(state: object) -> object:
+    if isinstance(state, dict):
+        return {key: _comparable(value) for key, value in state.items()}
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
+class _EntropyHooks:
+    """While any thread traces, stands in front of the two ways in which a generator takes the system's entropy.
+
+    NumPy's seeds, `SystemRandom` and `secrets` all come through `random._urandom`; a new `Random` calls its `seed`.
+    """
+
+    _PLACES = ((random, "_urandom"), (random.Random, "seed"))
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads: dict[_Watch, int] = {}
+        self._originals: list[Callable[..., Any]] = []
+
+    def enter(self, watch: _Watch) -> None:
+        with self._lock:
+            if not self._threads:
+                self._originals = [getattr(owner, name) for owner, name in self._PLACES]
+                for (owner, name), original in zip(self._PLACES, self._originals, strict=True):
+                    setattr(owner, name, self._guarded(original))
+            self._threads[watch] = threading.get_ident()
+
+    def leave(self, watch: _Watch) -> None:
+        with self._lock:
+            del self._threads[watch]
+            if not self._threads:
+                for (owner, name), original in zip(self._PLACES, self._originals, strict=True):
+                    setattr(owner, name, original)
+
+    def _guarded(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def guarded(*args: object, **kwargs: object) -> Any:
+            for watch, thread in self._threads.copy().items():
+                if thread == threading.get_ident():
+                    _refuse_users_call(sys._getframe(1), watch.home_packages)
+            return original(*args, **kwargs)
+
+        return guarded
+
+
+def _refuse_users_call(frame: FrameType, home_packages: frozenset[str]) -> None:
+    """Libraries seed generators for ends of their own, such as naming a temporary file, and may go on doing so."""
+    while frame.f_globals.get("__name__") in ("random", "secrets") and frame.f_back is not None:
+        frame = frame.f_back
+    if is_users(frame.f_globals, home_packages):
+        raise TraceError(
+            f"A random generator was made, or drew on the system's entropy, while the function was traced. {_WAY_OUT}",
+            SourceLine(frame.f_code.co_filename, frame.f_lineno),
+        )
+
+
+_ENTROPY_HOOKS = _EntropyHooks()
