@@ -24,6 +24,7 @@ counts: collections.Counter[str] = collections.Counter()
 
 
 def folder() -> Path:
+    """Where entries are kept. Raises `RuntimeError` if none is named and the user has no home folder."""
     return Path(os.environ.get("NBGRAPH_CACHE_DIR") or platformdirs.user_cache_path("nbgraph"))
 
 
@@ -54,15 +55,15 @@ def _write(path: Path, entry: bytes) -> None:
 def cached(key: str, compile_: Callable[[], bytes]) -> bytes:
     """What `compile_` returns. `key` must spell everything that it depends on, apart from nbgraph's own source."""
     name = hashlib.sha256(_compiler_digest() + key.encode()).hexdigest()
-    path = folder() / f"{name}.bin"
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
+    file = f"{name}.bin"
+    with contextlib.suppress(OSError, RuntimeError):
+        entry = (folder() / file).read_bytes()
         checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
         if checksum == _checksum(name, content):
             counts["loaded"] += 1
             return content
     content = compile_()
     counts["compiled"] += 1
-    with contextlib.suppress(OSError):
-        _write(path, _checksum(name, content) + content)
+    with contextlib.suppress(OSError, RuntimeError):
+        _write(folder() / file, _checksum(name, content) + content)
     return content

@@ -12,7 +12,7 @@ def check_plan(
     """Raises `InternalError` unless each buffer is aligned, in the arena, and alone in its bytes while it lives."""
     if len(offsets) != len(lifetimes):
         raise InternalError(f"The plan has {len(offsets)} offsets for {len(lifetimes)} buffers")
-    events = []
+    events: list[tuple[int, bool, tuple[int, int, int]]] = []
     for index, ((start, end, size), offset) in enumerate(zip(lifetimes, offsets, strict=True)):
         if offset % alignment or not 0 <= offset <= arena_bytes - size:
             raise InternalError(

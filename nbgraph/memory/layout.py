@@ -62,10 +62,12 @@ class Layout:
             steps = contiguous_strides(shape, dtype.itemsize) if strides is None else strides
             strides = tuple(map(operator.index, steps))
             offset = operator.index(offset)
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise LayoutError(f"Layout takes integer extents, strides and offset, and a dtype: {error}") from None
         if len(strides) != len(shape) or min(shape, default=0) < 0:
             raise LayoutError(f"Layout needs extents of 0 or more and a stride for each: got {shape} and {strides}")
+        if dtype.shape:
+            raise LayoutError(f"Layout takes no dtype with axes of its own: move those of {dtype} into the shape")
         object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "strides", strides)
         object.__setattr__(self, "dtype", dtype)
@@ -103,6 +105,10 @@ class Layout:
         """The array that this layout describes in a contiguous buffer."""
         if not (isinstance(buffer, np.ndarray) and buffer.flags.forc):
             raise LayoutError("Layout.view needs a contiguous ndarray as its buffer: use np.ascontiguousarray")
+        if self.dtype.hasobject or buffer.dtype.hasobject:
+            raise LayoutError(
+                f"Layout.view cannot see a buffer of {buffer.dtype} as {self.dtype}: Python objects are not plain bytes"
+            )
         span = self.span()
         if span.is_empty:
             return np.ndarray(self.shape, self.dtype, buffer, 0, self.strides)
@@ -122,20 +128,27 @@ class Layout:
     def broadcast(self, shape: Sequence[int]) -> "Layout":
         """The same elements, repeated along new leading axes and along axes of extent 1."""
         added = len(shape) - len(self.shape)
+        if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):
+            raise LayoutError(f"Layout.broadcast cannot stretch shape {self.shape} to {tuple(shape)}")
         kept = zip(self.shape, shape[added:], self.strides, strict=True)
         strides = [0] * added + [stride if old == new else 0 for old, new, stride in kept]
         return Layout(shape, strides, self.dtype, self.offset)
 
     def indexed(self, key: BasicIndex) -> "Layout":
-        """The view that basic indexing selects. Integers must be in range."""
+        """The view that basic indexing selects."""
+        if sum(item is not None for item in key) != len(self.shape):
+            raise LayoutError(f"Layout.indexed needs an integer or a slice for each axis of {self.shape}: got {key}")
         axes = iter(zip(self.shape, self.strides, strict=True))
         shape, strides, offset = [], [], self.offset
         for item in key:
             extent, stride = (1, 0) if item is None else next(axes)
-            if isinstance(item, int):
-                offset += range(extent)[item] * stride
+            try:
+                picked = range(extent)[slice(None) if item is None else item]
+            except (IndexError, TypeError, ValueError):
+                raise LayoutError(f"Layout.indexed: {item!r} does not fit its axis of shape {self.shape}") from None
+            if isinstance(picked, int):
+                offset += picked * stride
                 continue
-            picked = range(extent)[item or slice(None)]
             shape.append(len(picked))
             strides.append(picked.step * stride)
             offset += picked.start * stride if picked else 0
@@ -157,6 +170,8 @@ class Layout:
 
     def reshaped(self, shape: Sequence[int]) -> "Layout | None":
         """The same elements in the same order under another shape, or `None` where that takes a copy."""
+        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+            raise LayoutError(f"Layout.reshaped cannot arrange the elements of shape {self.shape} as {tuple(shape)}")
         if self.size <= 1:
             return Layout(shape, None, self.dtype, self.offset)
         flat = self.coalesced()
