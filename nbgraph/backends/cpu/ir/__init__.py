@@ -4,7 +4,7 @@ Raw `IRBuilder` calls stay in this package.
 """
 
 from nbgraph.backends.cpu.ir.code import Code, Loop, Module, Variable
-from nbgraph.backends.cpu.ir.pointer import Pointer
+from nbgraph.backends.cpu.ir.pointer import Atomic, Pointer
 from nbgraph.backends.cpu.ir.vector import (
     BOOL,
     F32,
@@ -32,6 +32,7 @@ __all__ = [
     "U8",
     "U32",
     "U64",
+    "Atomic",
     "Code",
     "Loop",
     "Module",

@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from nbgraph.backends.cpu.ir.pointer import POINTER, Pointer
-from nbgraph.backends.cpu.ir.vector import I64, Vector, llvm_type
+from nbgraph.backends.cpu.ir.vector import I32, I64, Vector, llvm_type
 from nbgraph.backends.cpu.target import Target
 
 Held = TypeVar("Held", Vector, Pointer)
@@ -82,6 +82,10 @@ class Code:
     def module(self) -> "Module":
         return Module(self.target, self.builder.module)
 
+    @property
+    def null(self) -> Pointer:
+        return Pointer(self, ir.Constant(POINTER, None))
+
     def wrap(self, value: Any, kind: Kind) -> Any:
         """An LLVM value as the `Vector` or `Pointer` that `kind` calls for."""
         if kind is None:
@@ -115,6 +119,13 @@ class Code:
             data.initializer, data.global_constant, data.linkage, data.align = content, True, "private", 64
         return Pointer(self, self.builder.bitcast(module.globals[name], POINTER))
 
+    def symbol(self, name: str) -> Pointer:
+        """The address of a function of this module, or of data that the linker supplies."""
+        module = self.builder.module
+        if name not in module.globals:
+            ir.GlobalVariable(module, ir.IntType(8), name)
+        return Pointer(self, _Spelled(POINTER, module.globals[name].get_reference()))
+
     def on_stack(self, kind: Any, alignment: int | None = None) -> Any:
         """Reserve a cell in the entry block, the only place where LLVM promotes one to a register."""
         entry = self.builder.function.entry_basic_block
@@ -128,6 +139,21 @@ class Code:
     def stack(self, nbytes: int) -> Pointer:
         """Scratch memory on the stack, aligned to a cache line."""
         return Pointer(self, self.on_stack(ir.ArrayType(ir.IntType(8), nbytes), alignment=64))
+
+    def stack_words(self, count: Vector | int) -> Pointer:
+        """Words on the stack, as many as turn out to be needed. They last until the function returns."""
+        if isinstance(count, int):
+            return Pointer(self, self.on_stack(ir.ArrayType(llvm_type(I64), count)))
+        words = self.builder.alloca(llvm_type(I64), count.ir)
+        words.type = POINTER
+        return Pointer(self, words)
+
+    def pause(self) -> None:
+        """Tell the processor that this loop waits for another thread."""
+        if self.target.is_x86:
+            self.call("llvm.x86.sse2.pause", None)
+        elif self.target.triple.startswith(("aarch64", "arm64")):
+            self.call("llvm.aarch64.hint", None, self.constant(1, I32))  # yield
 
     @contextlib.contextmanager
     def relaxed(self, *flags: str) -> Iterator[None]:
@@ -179,7 +205,7 @@ class Code:
         if isinstance(callee, str):
             return self.wrap(self.call_symbol(callee, _type_of(result), values), result)
         signature = ir.FunctionType(_type_of(result), [value.type for value in values])
-        function = self.builder.bitcast(callee.ir, signature.as_pointer())
+        function = self.builder.inttoptr(callee.address.ir, signature.as_pointer())  # llvmlite calls only typed ones
         return self.wrap(self.builder.call(function, values), result)
 
     def finish(self, result: Vector | Pointer | None = None) -> None:
@@ -188,6 +214,10 @@ class Code:
             self.builder.ret_void()
         else:
             self.builder.ret(result.ir)
+
+    def finish_if(self, condition: Vector, result: Vector | Pointer | None = None) -> None:
+        with self.when(condition):
+            self.finish(result)
 
 
 class Module:

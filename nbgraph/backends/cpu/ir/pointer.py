@@ -33,6 +33,13 @@ class Pointer:
     def address(self) -> Vector:
         return Vector(self.code, self.code.builder.ptrtoint(self.ir, llvm_type(I64)), I64)
 
+    @property
+    def is_null(self) -> Vector:
+        return self.equals(self.code.null)
+
+    def equals(self, other: "Pointer") -> Vector:
+        return Vector(self.code, self.code.builder.icmp_unsigned("==", self.ir, other.ir), BOOL)
+
     def like(self, value: Any) -> "Pointer":
         return Pointer(self.code, value)
 
@@ -99,3 +106,37 @@ class Pointer:
     def _masked_write(self, name: str, where: Any, value: Vector, mask: Vector) -> None:
         alignment = self.code.constant(1, I32)
         self.code.call_symbol(f"llvm.masked.{name}", ir.VoidType(), [value.ir, where, alignment.ir, mask.ir])
+
+
+class Atomic:
+    """An aligned word that threads share. Whoever reads a value also sees all that its writer did before."""
+
+    def __init__(self, where: Pointer) -> None:
+        self._code, self._where = where.code, where.ir
+
+    def load(self) -> Vector:
+        return self._word(self._code.builder.load_atomic(self._where, "acquire", WORD, typ=llvm_type(I64)))
+
+    def store(self, value: Vector | int) -> None:
+        builder = self._code.builder  # whose `store_atomic` refuses an opaque pointer
+        builder._insert(ir.StoreAtomicInstr(builder.block, self._code.word(value).ir, self._where, "release", WORD))
+
+    def exchange(self, value: Vector | int) -> Vector:
+        """Store `value`, and give what was there."""
+        return self._update("xchg", value)
+
+    def add(self, value: Vector | int) -> Vector:
+        """Add `value`, and give what was there."""
+        return self._update("add", value)
+
+    def replace(self, expected: int, value: int) -> Vector:
+        """Store `value` if the word holds `expected`, and give whether it did."""
+        code = self._code
+        outcome = code.builder.cmpxchg(self._where, code.word(expected).ir, code.word(value).ir, "acq_rel", "acquire")
+        return Vector(code, code.builder.extract_value(outcome, 1), BOOL)
+
+    def _update(self, operation: str, value: Vector | int) -> Vector:
+        return self._word(self._code.builder.atomic_rmw(operation, self._where, self._code.word(value).ir, "acq_rel"))
+
+    def _word(self, value: Any) -> Vector:
+        return Vector(self._code, value, I64)

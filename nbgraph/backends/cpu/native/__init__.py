@@ -1,1 +1,53 @@
-"""The native side of a call: matching its arguments, allocating its results and replaying its steps."""
+"""The native side of a call: matching its arguments, allocating its results and replaying its steps.
+
+`records` says what an `Entry` is told, and `tables` turns that into words. The code that reads them is one module
+for all functions: `dispatch` finds a variant through `matching`, `execution` gives it memory from `frames` and
+`recycling`, and `replay` walks its steps, with the help of `threads`.
+"""
+
+from nbgraph.backends.cpu.native.entry import Entry
+from nbgraph.backends.cpu.native.frames import Frames, aligned_bytes
+from nbgraph.backends.cpu.native.records import (
+    UNBOUND,
+    ArrayPattern,
+    Binding,
+    CellBinding,
+    DictPattern,
+    GlobalBinding,
+    HostCall,
+    KernelCall,
+    NumberPattern,
+    Owners,
+    Pattern,
+    Recording,
+    Result,
+    ScalarPattern,
+    SequencePattern,
+    Signature,
+    StaticPattern,
+    Variant,
+)
+
+__all__ = [
+    "UNBOUND",
+    "ArrayPattern",
+    "Binding",
+    "CellBinding",
+    "DictPattern",
+    "Entry",
+    "Frames",
+    "GlobalBinding",
+    "HostCall",
+    "KernelCall",
+    "NumberPattern",
+    "Owners",
+    "Pattern",
+    "Recording",
+    "Result",
+    "ScalarPattern",
+    "SequencePattern",
+    "Signature",
+    "StaticPattern",
+    "Variant",
+    "aligned_bytes",
+]

@@ -1,0 +1,83 @@
+"""The one native module: emitted on first use, cached on disk, and linked for the life of the process."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from nbgraph.backends import cache
+from nbgraph.backends.cpu.ir import Module
+from nbgraph.backends.cpu.native import cpython, dispatch, execution, recycling, replay, threads
+from nbgraph.backends.cpu.native.routines import Routine
+from nbgraph.backends.cpu.native.structs import Table
+from nbgraph.backends.cpu.target import Target, host_target
+from nbgraph.backends.cpu.toolchain import Library, object_code
+
+_BUILTINS: tuple[Routine, ...] = (dispatch.enter, dispatch.run)
+_EXPORTS: tuple[Routine, ...] = (recycling.trim_stock, recycling.end_lease, recycling.expose_lease, *_BUILTINS)
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("documentation", ctypes.c_char_p),
+    )
+
+
+def compile_for(target: Target) -> bytes:
+    module = Module(target)
+    for routine in _EXPORTS:  # callees first, as a routine's first use fixes whether it is exported
+        routine.define(module, exported=True)
+    return object_code(str(module.ir), target)
+
+
+class NativeLibrary:
+    """The linked code, and the state that it shares across the process."""
+
+    def __init__(self) -> None:
+        cpython.check_layouts()
+        target = host_target()
+        code = cache.cached(f"native entry {target} {sys.implementation.cache_tag}", lambda: compile_for(target))
+        self.stock = recycling.Stock()
+        self._callbacks = {
+            callback.__name__: callback
+            for callback in (
+                self.stock.allocate_block,
+                dispatch.unusable_prelude,
+                execution.out_of_memory,
+                execution.unusable_input,
+                replay.kernel_failed,
+            )
+        }
+        imports = cpython.imports(**self._callbacks) | {"stock": self.stock.address, "pool": threads.new_pool()}
+        self._library = Library(code, tuple(routine.name for routine in _EXPORTS), imports)
+        self.stock.connect(self._library)
+        self._definitions = {
+            routine: _MethodDefinition(
+                routine.name.encode(), self._library.address(routine.name), _FASTCALL_WITH_KEYWORDS, None
+            )
+            for routine in _BUILTINS
+        }
+        self._new_builtin = cpython.c_function(
+            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        # Workers, leases and builtins use all this until the process ends, which is after modules are torn down.
+        cpython.c_function("Py_IncRef", None, ctypes.py_object)(self)
+
+    def builtin(self, routine: Routine, table: Table) -> Callable[..., Any]:
+        """`routine` as a Python function, which passes `table` before its arguments and keeps it alive."""
+        function: Callable[..., Any] = self._new_builtin(ctypes.byref(self._definitions[routine]), table, None)
+        return function
+
+
+_libraries: list[NativeLibrary] = []
+
+
+def native_library() -> NativeLibrary:
+    """Threads that race here all get the first to be finished. A lock could be left held by a fork."""
+    if not _libraries:
+        _libraries.append(NativeLibrary())
+    return _libraries[0]

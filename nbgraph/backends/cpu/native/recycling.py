@@ -1,0 +1,191 @@
+"""The memory of large results, kept for the next call because page faults cost more than the work.
+
+A large result lies in a *block*, and its `.base` is a *lease* on that block. Every view keeps the lease alive, and
+the lease's death puts the block in *stock*. All of this happens under the GIL and runs no Python code, so it needs
+no lock and survives a fork.
+"""
+
+import ctypes
+import os
+
+import numpy as np
+
+from nbgraph.backends.cpu.ir import I32, Code, Pointer, Variable, Vector
+from nbgraph.backends.cpu.native.cpython import Array, Object, c_function, call_with_integer
+from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
+from nbgraph.backends.cpu.native.routines import CInt, Routine
+from nbgraph.backends.cpu.native.structs import Integer, Link, Struct, Table
+from nbgraph.backends.cpu.toolchain import Library
+from nbgraph.errors import OutOfMemoryError
+
+SMALLEST_BLOCK = 256 * 1024
+
+_GET_BUFFER_SLOT, _DEALLOCATE_SLOT = 1, 52
+_SEALED_TYPE = 1 << 7 | 1 << 8  # Python code can neither call it nor change it
+
+
+def block_bytes(nbytes: int) -> int:
+    """The size of block that a result needs, or 0 for none. With eight sizes to an octave, near shapes share blocks."""
+    return 0 if nbytes < SMALLEST_BLOCK else nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
+
+
+class Block(Struct):
+    """The cache line before a block's data. Blocks in stock form a ring."""
+
+    older: Link["Block"] = Link()
+    newer: Link["Block"] = Link()
+    nbytes = Integer()
+    owner = Link(Object)
+
+    @property
+    def data(self) -> Pointer:
+        return self + ALIGNMENT
+
+
+class Ring(Block):
+    """Closes the ring: `older` is the newest block, `newer` the oldest, and `nbytes` their total."""
+
+    limit = Integer()
+    lease_type = Link(Object)
+
+    @classmethod
+    def linked(cls, code: Code) -> "Ring":
+        return cls.of(code.symbol("stock"))
+
+    def add(self, block: Block) -> None:
+        block.older, block.newer = self.older, self
+        self.older.newer = block
+        self.older = block
+        self.nbytes += block.nbytes
+
+    def remove(self, block: Block) -> None:
+        block.older.newer, block.newer.older = block.newer, block.older
+        self.nbytes -= block.nbytes
+
+
+class Lease(Object):
+    block = Link(Block)
+
+
+@Routine
+def _take_block(code: Code, nbytes: Vector) -> Block:
+    """The newest block of this size, as the likeliest to be in the processor's cache, or else a fresh one."""
+    ring = Ring.linked(code)
+    cursor: Variable[Pointer] = Variable(ring.older)
+    with code.forever() as search:
+        block = Block.of(cursor.value)
+        search.leave_if(block.equals(ring))
+        with code.when(block.nbytes == nbytes):
+            ring.remove(block)
+            code.finish(block)
+        cursor.value = block.older
+    owner = Array.of(call_with_integer(code, Object.known(code, "allocate_block"), nbytes))
+    code.finish_if(owner.is_null, code.null)
+    block = Block.of(owner.data)
+    block.nbytes, block.owner = nbytes, owner
+    return block
+
+
+@Routine
+def trim_stock(code: Code, nbytes: Vector) -> None:
+    ring = Ring.linked(code)
+    with code.forever() as trimming:
+        trimming.leave_if(ring.nbytes <= nbytes)
+        oldest = ring.newer
+        ring.remove(oldest)
+        oldest.owner.release()
+
+
+@Routine
+def _put_block(code: Code, block: Block) -> None:
+    ring = Ring.linked(code)
+    with code.when(block.nbytes > ring.limit):
+        block.owner.release()
+        code.finish()
+    ring.add(block)
+    trim_stock(code, ring.limit)
+
+
+@Routine
+def new_lease(code: Code, nbytes: Vector) -> Lease:
+    block = _take_block(code, nbytes)
+    code.finish_if(block.is_null, code.null)
+    lease = Lease.returned_by(code, "PyType_GenericAlloc", Ring.linked(code).lease_type, code.word(0))
+    with code.when(lease.is_null):
+        _put_block(code, block)
+        code.finish(code.null)
+    lease.block = block
+    return lease
+
+
+@Routine
+def end_lease(code: Code, lease: Lease) -> None:
+    block, lease_type = lease.block, lease.type
+    code.call("PyObject_Free", None, lease)
+    lease_type.release()
+    _put_block(code, block)
+
+
+@Routine
+def expose_lease(code: Code, lease: Lease, view: Pointer, flags: CInt) -> CInt:
+    """NumPy lets `flags.writeable` be switched back on only if an array's base offers a writeable buffer."""
+    block, read_only = lease.block, code.constant(False, I32)
+    status: Vector = code.call("PyBuffer_FillInfo", I32, view, lease, block.data, block.nbytes, read_only, flags)
+    return status
+
+
+class _TypeSpecification(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("basicsize", ctypes.c_int),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.c_void_p),
+    )
+
+
+class _TypeSlot(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("function", ctypes.c_void_p))
+
+
+class Stock:
+    """The blocks that no array uses: at most `limit` bytes of them, the oldest leaving first."""
+
+    def __init__(self) -> None:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self._ring = Table(Ring.row(limit=min(2**30, memory // 8)))
+        self.address = self._ring.address
+        Ring.older.live(self.address).value = Ring.newer.live(self.address).value = self.address
+
+    def connect(self, library: Library) -> None:
+        """Make the type of leases, whose methods exist only once the library is linked."""
+        get_buffer = _TypeSlot(_GET_BUFFER_SLOT, library.address(expose_lease.name))
+        deallocate = _TypeSlot(_DEALLOCATE_SLOT, library.address(end_lease.name))
+        slots = (_TypeSlot * 3)(get_buffer, deallocate, _TypeSlot())
+        specification = _TypeSpecification(b"nbgraph.Lease", Lease.size, 0, _SEALED_TYPE, ctypes.addressof(slots))
+        make_type = c_function("PyType_FromSpec", ctypes.c_void_p, ctypes.c_void_p)
+        Ring.lease_type.live(self.address).value = make_type(ctypes.byref(specification))
+        self._trim = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library.address(trim_stock.name))
+
+    @property
+    def nbytes(self) -> int:
+        return int(Ring.nbytes.live(self.address).value)
+
+    @property
+    def limit(self) -> int:
+        return int(Ring.limit.live(self.address).value)
+
+    @limit.setter
+    def limit(self, nbytes: int) -> None:
+        Ring.limit.live(self.address).value = nbytes
+        self._trim(nbytes)
+
+    def clear(self) -> None:
+        self._trim(0)
+
+    def allocate_block(self, nbytes: int) -> np.ndarray:
+        try:
+            return aligned_bytes(ALIGNMENT + nbytes)
+        except OutOfMemoryError:
+            self.clear()
+        return aligned_bytes(ALIGNMENT + nbytes)

@@ -1,0 +1,75 @@
+"""The loop that walks a recording's steps."""
+
+from typing import NoReturn
+
+from nbgraph.backends.cpu.ir import BOOL, Code, Pointer, Variable, Vector
+from nbgraph.backends.cpu.native.cpython import Object, Objects, call_with_integer, new_tuple
+from nbgraph.backends.cpu.native.routines import Flag, Routine
+from nbgraph.backends.cpu.native.structs import Link, Struct
+from nbgraph.backends.cpu.native.tables import Operation, RecordingRow, StepRow
+from nbgraph.backends.cpu.native.threads import run_in_parallel, run_tasks
+from nbgraph.errors import InternalError
+
+
+class Cursor(Struct):
+    """Where a replay stands. Each operation sets `step` to its successor, which need not be the next row."""
+
+    step = Link(StepRow)
+
+
+def kernel_failed(status: int) -> NoReturn:
+    raise InternalError(f"a kernel stopped with status {status}")
+
+
+@Routine
+def _run_segment(code: Code, cursor: Cursor, bases: Pointer) -> Vector:
+    """Go on to the next step that needs Python and give 0, or stop at a kernel that fails and give its status."""
+    with code.forever() as segment:
+        step = cursor.step
+        segment.leave_if(step.operation >= Operation.HOST)
+        status = Variable(code.word(0))
+        with code.branch(step.threads > 1) as (shared, alone):
+            with shared:
+                status.value = run_in_parallel(code, step, bases)
+            with alone:
+                status.value = run_tasks(code, step, bases, 0, step.tasks)
+        code.finish_if(status.value != 0, status.value)
+        cursor.step = step.nth(1)
+    return code.word(0)
+
+
+def _run_segment_for(code: Code, recording: RecordingRow, cursor: Cursor, bases: Pointer) -> Vector:
+    """Beside a busy thread, getting the GIL back takes longer than a short recording does."""
+    releases = (recording.releases_gil != 0) & (cursor.step.operation < Operation.HOST)
+    thread_state = Variable(code.null)
+    with code.when(releases):
+        thread_state.value = code.call("PyEval_SaveThread", Pointer)
+    status = _run_segment(code, cursor, bases)
+    with code.when(releases):
+        code.call("PyEval_RestoreThread", None, thread_state.value)
+    return status
+
+
+@Routine
+def replay(code: Code, recording: RecordingRow, bases: Pointer, owners: Objects, count: Vector) -> Flag:
+    """Whether every step ran. If not, an exception is set."""
+    cursor = Cursor.of(code.stack(Cursor.size))
+    cursor.step = recording.steps
+    owners_tuple, finished = Variable(code.null), Variable(code.constant(False, BOOL))
+    with code.forever() as segments:
+        status = _run_segment_for(code, recording, cursor, bases)
+        with code.when(status != 0, likely=False):
+            call_with_integer(code, Object.known(code, "kernel_failed"), status)
+            segments.leave()
+        step = cursor.step
+        finished.value = step.operation == Operation.END
+        segments.leave_if(finished.value)
+        with code.when(owners_tuple.value.is_null):
+            owners_tuple.value = new_tuple(code, owners, count)
+            segments.leave_if(owners_tuple.value.is_null)
+        ignored = step.function.call_with(Object.of(owners_tuple.value))
+        segments.leave_if(ignored.is_null)
+        ignored.release()
+        cursor.step = step.nth(1)
+    Object.of(owners_tuple.value).release()
+    return finished.value
