@@ -74,7 +74,7 @@ def remez(grid: Sequence[Real], ideal: Sequence[Real], weights: Sequence[Real], 
         *coefficients, level = mp.lu_solve(mp.matrix(rows), mp.matrix([ideal[point] for point in reference]))
         errors = [w * (horner(coefficients, x) - y) for x, y, w in zip(grid, ideal, weights, strict=True)]
         if max(map(abs, errors)) < 1.01 * abs(level):
-            return coefficients
+            return list(coefficients)
         reference = alternating_peaks(errors, terms + 1)
     raise ArithmeticError("the exchange does not converge")
 
@@ -156,7 +156,7 @@ def power_fits(size: int) -> Iterator[Fit]:
         3 if size == 4 else 7,
     )
     if size == 8:
-        yield logarithm_fit("POW_SINGLE_LOG", 5)
+        yield logarithm_fit("POW_SINGLE_LOG", 4)
         yield Fit("POW_SINGLE_EXP2", "2^r = 1 + r P(r)", lambda r: (2**r - 1) / r, lambda r: r / 2**r, (-0.5, 0.5), 6)
         yield Fit(
             "POW_DOUBLE_LOG",
@@ -186,7 +186,7 @@ def error_function_fits(size: int) -> Iterator[Fit]:
         lambda x: -mp.log(mp.erfc(x)) / x - 1,
         lambda x: x * mp.erfc(x) / mp.erf(x),
         (0, 4 if single else 6),
-        9 if single else 22,
+        8 if single else 23,
     )
 
     def scaled_complement(t: Real) -> Real:
@@ -199,7 +199,7 @@ def error_function_fits(size: int) -> Iterator[Fit]:
         lambda t: (scaled_complement(t) - 1) / (t + 0.5),
         lambda t: (t + 0.5) / scaled_complement(t),
         (-0.5, 0.273 if single else 0.402),
-        9 if single else 22,
+        10 if single else 22,
     )
 
 

@@ -90,8 +90,9 @@ def polynomial(x: Vector, table: Table) -> Vector:
     if len(coefficients) < 9:
         return _horner(x, coefficients)
     square = x * x
-    upper = fma(_horner(square, coefficients[2::2]), x, _horner(square, coefficients[1::2]))
-    return fma(upper, x, coefficients[0])  # the largest term comes last, so that it is rounded once
+    upper = fma(_horner(square, coefficients[3::2]), x, _horner(square, coefficients[2::2]))
+    # The chains can cancel each other, so the two largest terms stay out of them.
+    return fma(fma(upper, x, coefficients[1]), x, coefficients[0])
 
 
 def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:

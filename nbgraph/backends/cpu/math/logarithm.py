@@ -1,4 +1,4 @@
-"""Logarithms, from x 2^shift = 1 + f and log(x) = log(1 + f) - shift ln(2), with 1 + f within a factor of sqrt(2) of 1."""
+"""Logarithms, from x 2^shift = 1 + f, which is within a factor of sqrt(2) of 1."""
 
 import math
 
