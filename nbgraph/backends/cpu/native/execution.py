@@ -68,7 +68,10 @@ def _base_of(code: Code, owner: Object, spare_word: Pointer) -> Pointer:
 
 
 def _remember(code: Code, entry: EntryRow, recording: RecordingRow, bases: Pointer, count: Vector) -> None:
-    """Note this run as the entry's latest. The recording goes last: dropping the one before may run any code."""
+    """Note this run as the entry's latest, or fail the call.
+
+    The recording goes last, because dropping the one before may run any code.
+    """
     with code.when(entry.latest_bases.length != count * WORD, likely=False):
         code.finish_if(code.call("PyByteArray_Resize", I32, entry.latest_bases, count * WORD) != 0, code.null)
     latest: Pointer = code.call("PyByteArray_AsString", Pointer, entry.latest_bases)

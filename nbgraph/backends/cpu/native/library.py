@@ -41,7 +41,7 @@ class NativeLibrary:
         cpython.check_layouts()
         target = host_target()
         code = cache.cached(f"native entry {target} {sys.implementation.cache_tag}", lambda: compile_for(target))
-        self.stock = recycling.Stock()
+        self.stock, self._pool = recycling.Stock(), threads.new_pool()
         self._callbacks = {
             callback.__name__: callback
             for callback in (
@@ -52,7 +52,7 @@ class NativeLibrary:
                 replay.kernel_failed,
             )
         }
-        imports = cpython.imports(**self._callbacks) | {"stock": self.stock.address, "pool": threads.new_pool()}
+        imports = cpython.imports(**self._callbacks) | {"stock": self.stock.address, "pool": self._pool.ctypes.data}
         self._library = Library(code, tuple(routine.name for routine in _EXPORTS), imports)
         self.stock.connect(self._library)
         self._definitions = {

@@ -46,6 +46,7 @@ def _require_layout(code: Code, pattern: PatternRow, array: Array) -> None:
 @Routine
 def _matches_static(code: Code, pattern: PatternRow, value: Object) -> Flag:
     """A comparison that raises counts as unequal. Only the likes of `KeyboardInterrupt` stay set."""
+    _require(value.type.equals(pattern.type))
     equal: Vector = code.call("PyObject_RichCompareBool", I32, value, pattern.value, code.constant(_EQUAL, I32))
     with code.when(equal < 0, likely=False):
         with code.when(exception_is(code, "Exception")):
@@ -85,7 +86,7 @@ def _match_each(code: Code, patterns: PatternRow, values: Objects, count: Vector
     with code.loop(0, count) as index:
         pattern, value = patterns.nth(index), values.item(index)
         form = pattern.form
-        _require(value.type.equals(pattern.type))
+        _require((form == Form.STATIC) | value.type.equals(pattern.type))
         with code.branch(form <= Form.VALUE, likely=True) as (leaf, otherwise):
             with leaf:
                 with code.when(form == Form.ARRAY):

@@ -15,7 +15,10 @@ import numpy as np
 from nbgraph.memory.layout import Layout
 
 Owners = tuple[Any, ...]
-"""The Python object behind each base: a 64-byte aligned `uint8` array for the arena, then the arrays and numbers."""
+"""The Python object behind each base: a 64-byte aligned `uint8` array for the arena, then the arrays and numbers.
+
+A result that is `as_scalar` is a 0-d array for a `HostCall`, and already a scalar for `Recording.returns`.
+"""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ no lock and survives a fork.
 
 import ctypes
 import os
+from pathlib import Path
 
 import numpy as np
 
@@ -148,12 +149,20 @@ class _TypeSlot(ctypes.Structure):
     _fields_ = (("number", ctypes.c_int), ("function", ctypes.c_void_p))
 
 
+def _memory_bytes() -> int:
+    """The machine's memory, or a container's share of it."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):  # no container, or no limit
+        return physical
+
+
 class Stock:
     """The blocks that no array uses: at most `limit` bytes of them, the oldest leaving first."""
 
     def __init__(self) -> None:
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self._ring = Table(Ring.row(limit=min(2**30, memory // 8)))
+        self._ring = Table(Ring.row(limit=min(2**30, _memory_bytes() // 8)))
         self.address = self._ring.address
         Ring.older.live(self.address).value = Ring.newer.live(self.address).value = self.address
 

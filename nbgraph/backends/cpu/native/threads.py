@@ -13,6 +13,8 @@ import os
 import signal
 import time
 
+import numpy as np
+
 from nbgraph.backends.cpu.ir import I32, I64, Code, Pointer, Variable, Vector, minimum
 from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
 from nbgraph.backends.cpu.native.routines import Flag, Routine
@@ -59,12 +61,12 @@ class Pool(Struct):
         return Seat.of(self.seats).nth(number)
 
 
-def new_pool() -> int:
-    """The address of a pool that is never freed, and that starts afresh in a forked child."""
+def new_pool() -> np.ndarray:
+    """The memory of a pool, which starts afresh in a forked child. Workers use it until the process ends."""
     memory = aligned_bytes(Pool.size)
     memory.fill(0)
     os.register_at_fork(after_in_child=lambda: memory.fill(0))
-    return memory.ctypes.data
+    return memory
 
 
 def run_tasks(code: Code, step: StepRow, bases: Pointer, first: Vector | int, last: Vector) -> Vector:

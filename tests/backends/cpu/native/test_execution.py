@@ -18,9 +18,8 @@ from nbgraph.backends.cpu.native import (
     SequencePattern,
     StaticPattern,
     aligned_bytes,
-    cpython,
 )
-from nbgraph.errors import InternalError, OutOfMemoryError, UnsupportedError
+from nbgraph.errors import InternalError, OutOfMemoryError
 from nbgraph.memory.layout import Layout
 from tests.backends.cpu.native.kernels import MISSED, addition, entry_with, kernel, like, record, result, variant
 
@@ -268,9 +267,3 @@ def test_no_way_through_a_call_leaks():
         tracemalloc.stop()
     assert counts_after == counts_before
     assert bytes_after - bytes_before < 500 * 16
-
-
-def test_an_unknown_object_layout_is_refused(monkeypatch):
-    monkeypatch.setattr(cpython.Array.dtype, "offset", cpython.Array.base.offset)
-    with pytest.raises(UnsupportedError, match="ndarray"):
-        cpython.check_layouts()

@@ -113,6 +113,13 @@ def test_static_values_match_by_identity_or_by_type_and_equality():
     assert function("mean", 1, float("nan")) == MISSED
 
 
+def test_a_static_object_matches_itself_after_a_change_of_class():
+    module = types.ModuleType("module")
+    function = entry_with(echo(static(module))).function
+    module.__class__ = type("Patched", (types.ModuleType,), {})
+    assert function(module) == ()
+
+
 def test_a_comparison_that_fails_misses_but_an_interrupt_is_raised():
     entry = entry_with(echo(static(Comparing(None))))
     assert entry.function(Comparing(raising(ValueError()))) == MISSED
