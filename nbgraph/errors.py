@@ -22,6 +22,11 @@ class SourceLine(NamedTuple):
         text = linecache.getline(self.file, self.number).strip()
         return f"{self.file}:{self.number}" + (f": {text}" if text else "")
 
+    @property
+    def brief(self) -> str:
+        """Without the file's folder."""
+        return str(self).removeprefix(os.path.dirname(self.file) + os.sep)
+
 
 def users_line() -> SourceLine | None:
     """The innermost line on the stack that belongs to neither nbgraph nor NumPy."""
@@ -72,6 +77,10 @@ class LayoutError(Error, ValueError):
 
 class UnsupportedError(Error, TypeError):
     """The program uses something that nbgraph cannot compile."""
+
+
+class UnsupportedAttributeError(UnsupportedError, AttributeError):
+    """An ndarray has this attribute, but a traced value does not."""
 
 
 class TraceError(Error, TypeError):

@@ -1,0 +1,85 @@
+"""The instructions of `loops.numbers.Machine`, on vectors."""
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from nbgraph.backends.cpu.ir import BOOL, I32, I64, U64, Code, Variable, Vector, copysign, fma, select
+from nbgraph.backends.cpu.math import FUNCTIONS
+from nbgraph.loops.numbers import Number
+
+_FAST_FLAGS = ("contract", "arcp", "reassoc")
+
+
+def _integer_power(base: Vector, exponent: Vector) -> Vector:
+    lanes = max(base.lanes, exponent.lanes)
+    square, bits = Variable(base.spread(lanes)), Variable(exponent.spread(lanes))
+    result = Variable(square.value.constant(1))
+    with base.code.forever() as loop:
+        loop.leave_if(~(bits.value != 0).any())
+        result.value = select((bits.value & 1) != 0, result.value * square.value, result.value)
+        square.value, bits.value = square.value * square.value, bits.value >> 1
+    return result.value
+
+
+def _fmod(a: Vector, b: Vector) -> Vector:
+    """LLVM calls the C library for each lane. Its result is exact, and so are NumPy's `%` and `//`."""
+    with a.code.relaxed():
+        return a % b
+
+
+def _cast(value: Vector, dtype: np.dtype) -> Vector:
+    """Floats reach narrow and unsigned integers by way of signed ones, as in NumPy on x86, so -1.0 gives 255."""
+    if value.dtype.kind == "f" and dtype.kind in "iu" and dtype != U64:
+        value = value.astype(I32 if dtype.itemsize < 4 or dtype == I32 else I64)
+    return value.astype(dtype)
+
+
+def _intrinsic(name: str) -> Callable[[Vector], Vector]:
+    return lambda value: value.intrinsic(name)
+
+
+_INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "fma": fma,
+    "copysign": copysign,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "invert": operator.invert,
+    "where": select,
+    "quotient": operator.floordiv,
+    "shift_left": operator.lshift,
+    "shift_right": operator.rshift,
+    "integer_power": _integer_power,
+    "fmod": _fmod,
+    **{name: _intrinsic(name) for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")},
+    **FUNCTIONS,
+}
+
+
+class VectorMachine:
+    """A value has one lane until it meets one that has many."""
+
+    def __init__(self, code: Code, fastmath: bool) -> None:
+        self.code, self.flags = code, _FAST_FLAGS if fastmath else ()
+
+    def number(self, vector: Vector) -> Number:
+        return Number(self, vector, vector.dtype)
+
+    def constant(self, value: float, dtype: np.dtype) -> Vector:
+        return self.code.constant(bool(value) if dtype == BOOL else value, dtype)
+
+    def instruction(self, name: str, dtype: np.dtype, operands: tuple[Number, ...]) -> Vector:
+        if name == "cast":
+            return _cast(operands[0].raw, dtype)
+        return _INSTRUCTIONS[name](*(operand.raw for operand in operands))

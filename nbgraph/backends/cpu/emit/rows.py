@@ -1,0 +1,129 @@
+"""The loops of any nest: tasks, then rows, then each row's phases."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from nbgraph.backends.cpu.emit.accumulators import Accumulator, CompensatedAccumulator, fold_lanes
+from nbgraph.backends.cpu.emit.scope import Bounds, Scope
+from nbgraph.backends.cpu.ir import Pointer, Vector, minimum
+from nbgraph.backends.cpu.strategy import KEPT_BYTES, InnerLoop, RowKernel
+from nbgraph.loops.nest import Reduce
+from nbgraph.loops.reductions import REDUCTIONS, State
+
+
+def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> None:
+    kept = {value: scope.code.stack(KEPT_BYTES) for loop in kernel.loops for value in loop.phase.recalled}
+
+    def rows(scope: Scope, axes: Sequence[int], bounds: dict[int, Bounds]) -> None:
+        scope.compute()
+        if not axes:
+            for loop in kernel.loops:
+                _PhaseEmitter(loop, scope, kept).emit()
+                scope.compute()
+        elif len(axes) == 1 and kernel.width:
+            for inner in scope.vector_loop(axes[0], bounds[axes[0]], kernel.width):
+                rows(inner, (), bounds)
+        else:
+            with scope.loop(axes[0], bounds[axes[0]]) as inner:
+                rows(inner, axes[1:], bounds)
+
+    scope.compute()
+    with scope.code.loop(first, last) as task:
+        rows(scope, [tile.axis for tile in kernel.tiles], scope.tile_bounds(task, kernel.tiles))
+
+
+class _PhaseEmitter:
+    """The lanes run either across rows, as `row` has them already, or along this phase's last axis."""
+
+    def __init__(self, loop: InnerLoop, row: Scope, kept: dict[int, Pointer]) -> None:
+        self.loop, self.phase, self.row, self.kept = loop, loop.phase, row, kept
+        body = row.template.body
+        self.reductions = {index: op for index in self.phase.reductions if isinstance(op := body[index], Reduce)}
+        self.lanes = loop.width.narrow if loop.width else row.lanes.count if row.lanes else 1
+
+    def emit(self) -> None:
+        axes = self.loop.axes
+        if not axes:
+            self._visit(self.row)
+        elif not self.reductions:
+            self._nested(self.row, axes[:-1], self._sweep)
+        else:
+            states = self._reduce_in_blocks() if self.loop.block else self._reduce(self.row, self.row.whole(axes[0]))
+            for index, op in self.reductions.items():
+                lanes = 1 if self.loop.width else self.lanes
+                self.row.values[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)[
+                    -1
+                ]
+
+    def _nested(self, scope: Scope, axes: Sequence[int], innermost: Callable[[Scope], None]) -> None:
+        if not axes:
+            innermost(scope)
+            return
+        with scope.loop(axes[0], scope.whole(axes[0])) as inner:
+            inner.compute(self.phase.values)
+            self._nested(inner, axes[1:], innermost)
+
+    def _points(self, scope: Scope, bounds: Bounds) -> Iterator[Scope]:
+        if self.loop.width:
+            yield from scope.vector_loop(self.loop.axes[-1], bounds, self.loop.width)
+        else:
+            with scope.loop(self.loop.axes[-1], bounds) as inner:
+                yield inner
+
+    def _sweep(self, scope: Scope) -> None:
+        for point in self._points(scope, scope.whole(self.loop.axes[-1])):
+            self._visit(point)
+
+    def _visit(self, point: Scope) -> None:
+        """Computes the phase's values at one position, and stores those that leave it."""
+        body, lanes = point.template.body, point.lanes.count if point.lanes else 1
+
+        def shelf(value: int) -> Pointer:
+            spacing = body[value].dtype.itemsize * (1 if self.loop.width else lanes)
+            return self.kept[value] + point.indices[self.loop.axes[-1]] * spacing
+
+        for value in self.phase.recalled:
+            point.values[value] = point.machine.number(shelf(value).load(body[value].dtype, lanes))
+        point.compute(self.phase.values)
+        for value in self.phase.values:
+            if value in self.kept and value not in self.phase.recalled:
+                shelf(value).store(point.values[value].raw.spread(lanes))
+        for store in self.phase.stores:
+            point.store(store)
+
+    def _accumulators(self, lanes: int, *, of_blocks: bool = False) -> dict[int, Accumulator]:
+        accumulators, machine = {}, self.row.machine
+        for index, op in self.reductions.items():
+            reduction, dtype = REDUCTIONS[op.reduction], self.row.template.body[op.operands[0]].dtype
+            is_compensated = of_blocks and reduction.function == "add" and dtype.kind == "f"
+            kind = CompensatedAccumulator if is_compensated else Accumulator
+            accumulators[index] = kind(machine, reduction, reduction.start(machine, dtype), lanes)
+        return accumulators
+
+    def _reduce(self, scope: Scope, bounds: Bounds) -> dict[int, State]:
+        """The states after one run along the last axis."""
+        width = self.loop.width
+        narrow = self._accumulators(self.lanes)
+        wide = self._accumulators(width.wide) if width and width.has_body else narrow
+        for point in self._points(scope, bounds):
+            self._visit(point)
+            mask = point.lanes.mask if width and point.lanes else None
+            for index, op in self.reductions.items():
+                (wide if mask is None else narrow)[index].step(tuple(point.values[x] for x in op.operands), mask)
+        states = {}
+        for index, accumulator in wide.items():
+            states[index] = fold_lanes(scope.machine, accumulator.reduction, accumulator.state, self.lanes)
+            if wide is not narrow and width and width.has_tail:
+                states[index] = accumulator.reduction.merge(states[index], narrow[index].state)
+        return states
+
+    def _reduce_in_blocks(self) -> dict[int, State]:
+        totals = self._accumulators(self.lanes, of_blocks=True)
+
+        def blocks(scope: Scope) -> None:
+            start, stop = scope.whole(self.loop.axes[-1])
+            with scope.code.loop(start, stop, self.loop.block) as first:
+                for index, state in self._reduce(scope, (first, minimum(first + self.loop.block, stop))).items():
+                    totals[index].merge(state)
+
+        self._nested(self.row, self.loop.axes[:-1], blocks)
+        return {index: total.state for index, total in totals.items()}

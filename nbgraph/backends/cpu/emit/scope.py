@@ -1,0 +1,133 @@
+"""A point inside a kernel's loops: the indices that are known there, and the values that have been computed."""
+
+import contextlib
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+
+from nbgraph.backends.cpu.emit.instructions import VectorMachine
+from nbgraph.backends.cpu.emit.lanes import Lanes
+from nbgraph.backends.cpu.ir import I64, Code, Pointer, Vector, maximum, minimum
+from nbgraph.backends.cpu.strategy import Tile, Width
+from nbgraph.loops import scalars
+from nbgraph.loops.nest import Apply, Literal, Load, Store
+from nbgraph.loops.numbers import Number
+from nbgraph.loops.template import Argument, Stream, Template, Word
+
+Bounds = tuple[Vector, Vector]
+
+
+class Scope:
+    """Each value is emitted in the outermost scope that knows its axes. LLVM cannot hoist a load past a store."""
+
+    def __init__(self, code: Code, template: Template, arguments: Pointer, bases: Pointer, fastmath: bool) -> None:
+        self.code, self.template, self.machine = code, template, VectorMachine(code, fastmath)
+        self._arguments = arguments
+        words = {*template.extents, *(stride for stream in template.streams for stride in stream.strides)}
+        self._words = {word: arguments[word.position] for word in sorted(w for w in words if isinstance(w, Argument))}
+        self._origins: dict[object, Pointer | Vector] = {}
+        for base, offset in dict.fromkeys(stream.origin for stream in template.streams):
+            start = self.word(offset)
+            self._origins[base, offset] = start if base is None else bases.pointer(self.word(base)) + start
+        self.indices: dict[int, Vector] = {}
+        self.lanes: Lanes | None = None
+        self.values: dict[int, Number] = {}
+
+    def word(self, word: Word) -> Vector:
+        if isinstance(word, int):
+            return self.code.word(word)
+        return self._words[word] if word in self._words else self._arguments[word.position]
+
+    def whole(self, axis: int) -> Bounds:
+        return self.code.word(0), self.word(self.template.extents[axis])
+
+    def at(self, axis: int, index: Vector, lanes: Lanes | None = None) -> "Scope":
+        inner = copy.copy(self)
+        inner.indices, inner.values = {**self.indices, axis: index}, dict(self.values)
+        inner.lanes = lanes or self.lanes
+        return inner
+
+    @contextlib.contextmanager
+    def loop(self, axis: int, bounds: Bounds) -> Iterator["Scope"]:
+        with self.code.loop(*bounds) as index:
+            yield self.at(axis, index)
+
+    def vector_loop(self, axis: int, bounds: Bounds, width: Width) -> Iterator["Scope"]:
+        """Yields twice: inside a loop over wide vectors, and inside one over the masked vectors that are left."""
+        start, stop = bounds
+        if width.has_body:
+            split = stop - ((stop - start) & (width.wide - 1))
+            with self.code.loop(start, split, width.wide) as index:
+                yield self.at(axis, index, Lanes(self.code, axis, width.wide))
+            start = split
+        if width.has_tail:
+            with self.code.loop(start, stop, width.narrow) as index:
+                yield self.at(axis, index, Lanes(self.code, axis, width.narrow, stop - index))
+
+    def tile_bounds(self, task: Vector, tiles: Sequence[Tile]) -> dict[int, Bounds]:
+        """The part of each row axis that a task covers. Tasks count through the tiles in C order."""
+        bounds = {}
+        for tile in reversed(tiles):
+            if tile.size is None:
+                bounds[tile.axis] = self.whole(tile.axis)
+                continue
+            number = task
+            if tile.number is not None:
+                count = maximum(self.word(tile.number), 1)
+                task, number = task // count, task % count
+            start = number * self.word(tile.size)
+            bounds[tile.axis] = start, minimum(start + self.word(tile.size), self.whole(tile.axis)[1])
+        return bounds
+
+    def stride(self, stream: Stream, axis: int) -> Vector | int:
+        stride = stream.strides[axis]
+        return stride if isinstance(stride, int) else self.word(stride)
+
+    def _offset(self, stream: Stream) -> Vector:
+        offset = self.code.word(0)
+        for axis, index in self.indices.items():
+            if stream.strides[axis] != 0:
+                offset += index * self.stride(stream, axis)
+        return offset
+
+    def pointer(self, stream: Stream) -> Pointer:
+        """To the element at the known indices, and at index 0 of the other axes."""
+        origin = self._origins[stream.origin]
+        assert isinstance(origin, Pointer)
+        return origin + self._offset(stream) + stream.distance
+
+    def _lanes_of(self, stream: Stream) -> Lanes | None:
+        return self.lanes if self.lanes and stream.strides[self.lanes.axis] != 0 else None
+
+    def load(self, op: Load) -> Vector:
+        stream = self.template.streams[op.access]
+        lanes, origin = self._lanes_of(stream), self._origins[stream.origin]
+        if isinstance(origin, Vector):
+            first = origin + self._offset(stream) + stream.distance
+            if lanes is None:
+                return first
+            return first + self.code.constants(range(lanes.count), I64) * self.stride(stream, lanes.axis)
+        if lanes is None:
+            return self.pointer(stream).load(op.dtype)
+        return lanes.load(self.pointer(stream), op.dtype, self.stride(stream, lanes.axis))
+
+    def store(self, store: Store) -> None:
+        stream, value = self.template.streams[store.access], self.values[store.value].raw
+        if lanes := self._lanes_of(stream):
+            lanes.store(self.pointer(stream), value, self.stride(stream, lanes.axis))
+        else:
+            self.pointer(stream).store(value)
+
+    def compute(self, wanted: Iterable[int] | None = None) -> None:
+        """Emits those of the wanted values, by default all, whose axes and operands are known here."""
+        values, template = self.values, self.template
+        for index in range(len(template.body)) if wanted is None else wanted:
+            op = template.body[index]
+            if index in values or not template.dependence[index] <= self.indices.keys():
+                continue
+            if isinstance(op, Literal):
+                values[index] = Number.constant(self.machine, op.value, op.dtype)
+            elif isinstance(op, Load):
+                values[index] = self.machine.number(self.load(op))
+            elif isinstance(op, Apply) and all(operand in values for operand in op.operands):
+                with self.code.relaxed(*self.machine.flags):
+                    values[index] = scalars.evaluate(op.function, op.dtype, [values[x] for x in op.operands])

@@ -1,0 +1,63 @@
+"""From a nest to a call of machine code, compiling only what neither this process nor the disk has."""
+
+import functools
+from collections.abc import Sequence
+
+from nbgraph.backends.cache import cached
+from nbgraph.backends.cpu.emit.product import emit_product
+from nbgraph.backends.cpu.emit.rows import emit_rows
+from nbgraph.backends.cpu.emit.scope import Scope
+from nbgraph.backends.cpu.ir import Code, Pointer, Vector
+from nbgraph.backends.cpu.native import KernelCall
+from nbgraph.backends.cpu.strategy import ProductKernel, RowKernel, launch_of
+from nbgraph.backends.cpu.target import Target, host_target
+from nbgraph.backends.cpu.toolchain import Library, object_code
+from nbgraph.loops.nest import Nest
+
+_SYMBOL = "kernel"
+_FEWEST_SHARED_TASKS = 3
+_MOST_GRAINS = 256
+_WORK_WORTH_THE_GIL = 1 << 22
+"""About 100 µs: what it can cost to get the GIL back from a busy thread."""
+
+
+def source_of(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool) -> str:
+    """A kernel's LLVM IR, as Numba hands it over."""
+    from nbgraph.backends.cpu.njit import kernel_source  # a warm start never imports Numba
+
+    def loops(code: Code, arguments: Pointer, bases: Pointer, first: Vector, last: Vector) -> None:
+        scope = Scope(code, kernel.template, arguments, bases, fastmath)
+        if isinstance(kernel, ProductKernel):
+            emit_product(kernel, scope, first, last)
+        else:
+            emit_rows(kernel, scope, first, last)
+
+    return kernel_source(loops, _SYMBOL, target)
+
+
+@functools.lru_cache(maxsize=4096)
+def _library(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool) -> Library:
+    code = cached(repr((kernel, target, fastmath)), lambda: object_code(source_of(kernel, target, fastmath), target))
+    return Library(code, (_SYMBOL,))
+
+
+class Kernels:
+    """The kernels of one program. They stay linked for as long as this object lives."""
+
+    def __init__(self, homes: Sequence[tuple[int, int]], fastmath: bool) -> None:
+        self._homes, self._fastmath = homes, fastmath
+        self._libraries: set[Library] = set()
+        self._work = 0.0
+
+    @property
+    def is_long(self) -> bool:
+        """Whether they take long enough that other Python threads should run meanwhile."""
+        return self._work >= _WORK_WORTH_THE_GIL
+
+    def call(self, nest: Nest) -> KernelCall:
+        launch = launch_of(nest, self._homes, host_target())
+        library = _library(launch.kernel, host_target(), self._fastmath)
+        self._libraries.add(library)
+        self._work += launch.work
+        grain = launch.tasks if launch.tasks < _FEWEST_SHARED_TASKS else max(1, launch.tasks // _MOST_GRAINS)
+        return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain)

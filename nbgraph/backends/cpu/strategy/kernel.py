@@ -1,0 +1,90 @@
+"""All that decides a kernel's machine code, as hashable data, and the numbers with which it is launched."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nbgraph.loops.nest import Nest
+from nbgraph.loops.phases import Phase
+from nbgraph.loops.product import Product
+from nbgraph.loops.template import Argument, Arguments, Template, is_baked
+
+KEPT_BYTES = 32 << 10
+PACKED_BYTES = 24 << 10
+TILE_ROWS = 192
+"""The sizes of what kernels hold on the stack: a value kept between phases, a packed block and a tile of sums."""
+
+TASK_WORK = 1 << 17
+"""Additions of float32 elements that are worth a task: a few microseconds."""
+
+
+class Width(NamedTuple):
+    """`narrow` lanes fill a register. LLVM splits `wide` lanes into independent chains, which hide latency."""
+
+    narrow: int
+    wide: int
+    has_body: bool
+    has_tail: bool
+
+
+class Tile(NamedTuple):
+    """A task covers `size` indices of the axis, or all with `None`. The outermost needs no `number` of tiles."""
+
+    axis: int
+    size: Argument | None
+    number: Argument | None
+
+
+@dataclass(frozen=True)
+class InnerLoop:
+    phase: Phase
+    axes: tuple[int, ...]  # outermost first
+    width: Width | None  # if the lanes run along the last of them
+    block: int  # if not 0, the last axis is reduced in blocks of this length
+
+
+@dataclass(frozen=True)
+class RowKernel:
+    template: Template
+    tiles: tuple[Tile, ...]  # the row axes, outermost first
+    width: Width | None  # if the lanes run along the last of them
+    loops: tuple[InnerLoop, ...]
+
+
+@dataclass(frozen=True)
+class ProductKernel:
+    template: Template
+    tiles: tuple[Tile, ...]
+    product: Product
+    strip: int  # rows of sums in registers
+    columns: int  # lanes in each
+    depth: Argument  # of a packed block
+
+
+class Launch(NamedTuple):
+    kernel: RowKernel | ProductKernel
+    arguments: tuple[int, ...]
+    tasks: int
+    work: float
+
+
+def even_part(extent: int, most: float, multiple: int = 1) -> int:
+    """The size, at most about `most`, that divides an extent most evenly."""
+    size = -(-extent // math.ceil(extent / max(most, 1)))
+    return size + -size % multiple
+
+
+def tiled(nest: Nest, sizes: Mapping[int, int], arguments: Arguments) -> tuple[tuple[Tile, ...], int]:
+    """The tiles with these sizes, in this order, and the number of tasks that they make."""
+    tiles: list[Tile] = []
+    tasks = 1
+    for axis, size in sizes.items():
+        count = -(-nest.extents[axis] // size)
+        if count == 1 and is_baked(nest, axis):
+            tiles.append(Tile(axis, None, None))
+        else:
+            is_outermost = all(tile.size is None for tile in tiles)
+            tiles.append(Tile(axis, arguments.add(size), None if is_outermost else arguments.add(count)))
+        tasks *= count
+    return tuple(tiles), tasks

@@ -1,0 +1,161 @@
+"""The first front door: a NumPy function, traced and compiled for each kind of call."""
+
+import contextlib
+import functools
+import threading
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, overload
+
+from nbgraph.backends.cpu.native import Binding, Entry, Signature
+from nbgraph.errors import ArgumentError
+from nbgraph.frontend.bindings import find_bindings, holds
+from nbgraph.frontend.handle import Deferred, Handle
+from nbgraph.frontend.tracing.arguments import Arguments
+from nbgraph.frontend.tracing.trace import Trace, is_tracing
+from nbgraph.frontend.tracing.variants import Traced, trace_variant
+from nbgraph.runtime.executable import Executable, Latest
+from nbgraph.runtime.options import Options
+
+_MOST_VARIANTS = 256
+_MANY_SPECIALISATIONS = 16
+
+
+class JitFunction:
+    """Called as the function that it wraps. A call that fits an earlier one runs no Python code."""
+
+    __slots__ = (
+        "__call__",
+        "__dict__",
+        "__weakref__",
+        "_bindings",
+        "_entry",
+        "_function",
+        "_lock",
+        "_options",
+        "_traces",
+    )
+    __call__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._options = function, options
+        self._lock = threading.RLock()
+        self._entry = Entry(self._miss)
+        self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
+        self._bindings: tuple[Binding, ...] = ()
+        self.__call__ = self._first_call
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"nbgraph.jit({self._function!r})"
+
+    def compile(self, /, *positional: Any, **keywords: Any) -> Executable:
+        """The `Executable` behind these arguments. Nothing runs."""
+        return self._find(Arguments.of(positional, keywords))[0]
+
+    def clear(self) -> None:
+        """Forgets every trace, so that the next call runs the Python function again."""
+        with self._lock:
+            self._entry.clear()
+            self._traces.clear()
+            self._watch()
+
+    def _first_call(self, /, *positional: Any, **keywords: Any) -> Any:
+        """Decorating a function costs nothing, so the native entry is only linked now."""
+        self.__call__ = self._entry.function
+        return self(*positional, **keywords)
+
+    def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
+        arguments = Arguments.of(positional, keywords)
+        builders = [leaf._builder for leaf in arguments.leaves if isinstance(leaf, Handle | Deferred)]
+        for builder in builders:
+            if isinstance(builder, Trace):
+                builder.require_own()
+        if builders or is_tracing():
+            return self._function(*positional, **keywords)
+        found, numbers = self._find(arguments)
+        return self._entry.run(found.traced.variant.recording, [*arguments.arrays, *numbers])
+
+    def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, tuple[float, ...]]":
+        """The trace that serves these arguments, and the numbers that its kernels take."""
+        signature, given = arguments.signature(), tuple(arguments.numbers)
+        with self._lock:
+            if not holds(self._bindings):
+                self.clear()
+            alike = [each for each in self._traces if _same(each.traced.variant.signature, signature)]
+            for each in alike:
+                if (numbers := each.numbers_for(given)) is not None:
+                    return each, numbers
+            if len(alike) == _MANY_SPECIALISATIONS:
+                warnings.warn(
+                    f"{self!r} has been traced for {len(alike)} different values of its Python numbers, because it "
+                    "needs their values: in an `if`, a range, a shape, an exponent or a `math` function. "
+                    "Use NumPy's functions on them, or pass them as NumPy scalars.",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+            new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options))
+            self._install(new, arguments.statics)
+            numbers = new.numbers_for(given)
+            assert numbers is not None
+            return new, numbers
+
+    def _install(self, new: "_TracedFunction", statics: list[Any]) -> None:
+        if len(self._traces) >= _MOST_VARIANTS:
+            oldest = next(iter(self._traces))
+            self._entry.remove(oldest.traced.variant)
+            del self._traces[oldest]
+        self._traces[new] = statics
+        self._watch()
+        self._entry.install(new.traced.variant)
+
+    def _watch(self) -> None:
+        """After a trace, so that what the function itself has rebound does not count as a change."""
+        statics = {id(static): static for group in self._traces.values() for static in group}
+        self._bindings = find_bindings(self._function, *statics.values()) if self._traces else ()
+        self._entry.watch(self._bindings)
+
+
+def _same(a: Signature, b: Signature) -> bool:
+    with contextlib.suppress(Exception):  # a user's object may refuse to be compared
+        return a == b
+    return False
+
+
+class _TracedFunction(Executable):
+    """One trace. Calling it calls the function that it came from."""
+
+    def __init__(self, owner: JitFunction, traced: Traced) -> None:
+        self._owner, self.traced = owner, traced
+        self.__call__ = owner._entry.function
+
+    def __repr__(self) -> str:
+        return f"<nbgraph.Executable of {self._owner._function!r}>"
+
+    def numbers_for(self, given: tuple[float, ...]) -> tuple[float, ...] | None:
+        prelude = self.traced.variant.prelude
+        return given if prelude is None else prelude(*given)
+
+    def _latest(self) -> Latest:
+        return Latest(self.traced.program, None)
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> JitFunction: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compiles a NumPy function: `@jit`, `@jit(**options)` or `jit(function, **options)`.
+
+    The result does what the plain function does, or says why it cannot.
+    """
+    settings = Options.of(options)
+    if function is None:
+        return functools.partial(jit, **options)
+    if not callable(function):
+        raise ArgumentError(f"jit takes a function, not {function!r}. Give options by keyword.")
+    return JitFunction(function, settings)

@@ -1,0 +1,155 @@
+"""Brings whatever an operator is given to one dtype and one shape, by NumPy's rules for weak numbers (NEP 50)."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbgraph.errors import AxisError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.graph import Shape
+from nbgraph.primitives import Broadcast, Cast, Full
+from nbgraph.primitives.base import broadcast_shape, supported
+from nbgraph.runtime.arrays import checked
+
+Weak = float | Deferred
+Operand = Handle | Weak
+
+
+def builder_of(things: Iterable[object]) -> Builder | None:
+    return next((thing._builder for thing in things if isinstance(thing, Handle | Deferred)), None)
+
+
+def sample(number: Weak) -> Any:
+    return number._sample() if isinstance(number, Deferred) else number
+
+
+def pinned(thing: Any) -> Any:
+    return thing._pinned() if isinstance(thing, Deferred) else thing
+
+
+def _operand(builder: Builder, thing: Any, user: str) -> Operand:
+    if isinstance(thing, Handle):
+        return thing
+    if isinstance(thing, Deferred):
+        value = thing._sample()
+        return thing._as_handle(supported(value.dtype, user)) if isinstance(value, np.generic) else thing
+    if type(thing) in (bool, int, float):
+        return thing  # type: ignore[no-any-return]
+    if isinstance(thing, np.ndarray):
+        checked(thing, user)
+        return builder._capture(thing)
+    if not isinstance(thing, np.generic | int | float | complex | list | tuple | range):
+        raise UnsupportedError(
+            f"{user}: an operand is a {type(thing).__name__}, not an array or a number. Convert it with np.asarray."
+        )
+    array = checked(np.array(thing), user)
+    return builder._capture(array) if array.ndim else builder._apply(Full.of(array))
+
+
+def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:
+    """Arrays and NumPy's scalars become handles. Python's numbers stay weak."""
+    builder = builder_of(things)
+    if builder is None:
+        raise UnsupportedError(f"{user}: a traced value can only be an operand here, not a shape, an axis or an option")
+    return builder, [_operand(builder, thing, user) for thing in things]
+
+
+def handles(user: str, things: Sequence[Any]) -> list[Handle]:
+    """For the functions that begin by making an array of each operand."""
+    builder, operands = gather(user, things)
+    return [
+        converted(builder, x, x.dtype if isinstance(x, Handle) else np.result_type(sample(x)), user) for x in operands
+    ]
+
+
+def common_dtype(operands: Sequence[Operand]) -> np.dtype:
+    """A weak number counts by its kind alone."""
+    return np.result_type(*(x.dtype if isinstance(x, Handle) else type(sample(x))() for x in operands))
+
+
+def dtype_named(dtype: DTypeLike, user: str) -> np.dtype:
+    try:
+        named = np.dtype(dtype)
+    except TypeError as error:
+        raise DTypeError(f"{user}: {error}") from None
+    return supported(named, user)
+
+
+def in_range(number: Weak, dtype: np.dtype) -> bool:
+    value = sample(number)
+    return dtype.kind not in "iu" or not isinstance(value, int) or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
+def cast(x: Handle, dtype: np.dtype) -> Handle:
+    return x if x.dtype == dtype else x._apply(Cast(dtype))
+
+
+def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str) -> Handle:
+    dtype = supported(dtype, user)
+    if isinstance(operand, Handle):
+        return cast(operand, dtype)
+    try:
+        with np.errstate(all="ignore"):
+            value = np.asarray(sample(operand), dtype)
+    except (OverflowError, ValueError):
+        raise RangeError(
+            f"{user}: the Python number {pinned(operand)} is out of bounds for {dtype}. "
+            "Convert the array to a wider dtype with astype."
+        ) from None
+    return operand._as_handle(dtype) if isinstance(operand, Deferred) else builder._apply(Full.of(value))
+
+
+def _stretched(x: Handle, shape: Shape, everything: Sequence[Handle]) -> Handle:
+    if None in shape:
+        others = [other for other in everything if other is not x and other.shape]
+        return x._apply(Broadcast(None), *others) if others else x
+    if x.shape == shape:
+        return x
+    extents = tuple(map(operator.index, shape))  # type: ignore[arg-type]
+    if isinstance(source := x._value.node.operation, Full):
+        return x._builder._apply(Full.of(source.value, extents))
+    return x._apply(Broadcast(extents))
+
+
+def broadcast(user: str, operands: Sequence[Handle]) -> list[Handle]:
+    shape = broadcast_shape(user, [operand.shape for operand in operands])
+    return [_stretched(operand, shape, operands) for operand in operands]
+
+
+def integers(user: str, what: str, value: Any) -> tuple[int, ...]:
+    """One integer or several."""
+    items = value if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0 else (value,)
+    if not all(hasattr(pinned(item), "__index__") for item in items):
+        raise DTypeError(f"{user}: {what} must be made of integers, not {value!r}")
+    return tuple(map(operator.index, items))
+
+
+def axes_of(user: str, axis: Any, x: Handle, added: int = 0) -> tuple[int, ...]:
+    """Axes counted from 0, in the order given. `None` is all of them."""
+    rank = x.ndim + added
+    given = range(rank) if axis is None else integers(user, "axis", axis)
+    if any(not -rank <= each < rank for each in given):
+        raise AxisError(
+            f"{user}: axis {axis} is out of bounds for shape {x.shape}. It must lie in range({-rank}, {rank})."
+        )
+    axes = tuple(each % rank for each in given)
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"{user}: axis {axis} names an axis of shape {x.shape} twice")
+    return axes
+
+
+def axis_of(user: str, axis: Any, x: Handle, added: int = 0) -> int:
+    if axis is None or isinstance(axis, tuple | list):
+        raise DTypeError(f"{user}: axis must be one integer, not {axis!r}")
+    return axes_of(user, axis, x, added)[0]
+
+
+def known(user: str, shape: Shape) -> tuple[int, ...]:
+    if None in shape:
+        raise ShapeError(
+            f"{user} needs to know the extents {shape}. Declare them in the graph's input, in place of None."
+        )
+    return shape  # type: ignore[return-value]

@@ -1,0 +1,170 @@
+"""Elementwise functions. NumPy itself says which dtypes a ufunc computes in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbgraph.errors import DomainError, DTypeError, UnsupportedError, users_line
+from nbgraph.frontend.handle import Builder, Handle
+from nbgraph.frontend.numpy_rules.operands import (
+    Operand,
+    broadcast,
+    cast,
+    common_dtype,
+    converted,
+    dtype_named,
+    gather,
+    in_range,
+    integers,
+    pinned,
+    sample,
+)
+from nbgraph.frontend.numpy_rules.registry import described, implements, no_output
+from nbgraph.loops.numbers import BOOL
+from nbgraph.loops.scalars import FUNCTIONS
+from nbgraph.primitives import Copy, Elementwise, Reduce
+from nbgraph.primitives.base import supported
+from nbgraph.schedule import Output
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+
+def elementwise(function: str, *operands: Handle) -> Handle:
+    """A row of the scalar table, on operands that have their dtypes already."""
+    first, *others = broadcast(function, operands)
+    return first._apply(Elementwise(function), *others)._as_scalar()
+
+
+def gather_as(dtype: np.dtype, user: str, things: Sequence[Any]) -> list[Handle]:
+    builder, operands = gather(user, things)
+    return [converted(builder, operand, dtype, user) for operand in operands]
+
+
+def promoted(function: str, things: Sequence[Any]) -> Handle:
+    """A row that NumPy has no ufunc for. Where it is for floats only, other operands become float64."""
+    _, operands = gather(function, things)
+    dtype = common_dtype(operands)
+    dtype = dtype if dtype.kind in FUNCTIONS[function].kinds else np.dtype(np.float64)
+    return elementwise(function, *gather_as(dtype, function, operands))
+
+
+def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None) -> tuple[np.dtype, ...]:
+    """The dtypes to which NumPy converts the operands."""
+    kinds = [x.dtype if isinstance(x, Handle) else type(sample(x)) for x in operands]
+    wanted = None if dtype is None else dtype_named(dtype, ufunc.__name__)
+    try:
+        resolved = ufunc.resolve_dtypes(
+            (*(BOOL if kind is bool else kind for kind in kinds), None), signature=(*[None] * ufunc.nin, wanted)
+        )
+    except TypeError as error:
+        raise DTypeError(f"{ufunc.__name__}({described(operands)}): {error}") from None
+    return tuple(supported(each, f"{ufunc.__name__}({described(operands)})") for each in resolved[:-1])
+
+
+def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None) -> Handle:
+    name = ufunc.__name__
+    builder, operands = gather(name, things)
+    dtypes = loop_dtypes(ufunc, operands, dtype)
+    if ufunc in _COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
+        return _compare_beyond_range(builder, ufunc, operands)
+    if ufunc is np.power:
+        return _power(builder, operands, dtypes[0])
+    arrays = [converted(builder, operand, each, name) for operand, each in zip(operands, dtypes, strict=True)]
+    return elementwise(name, *arrays) if len(set(dtypes)) == 1 else _compare_signs(ufunc, arrays)
+
+
+def _compare_beyond_range(builder: Builder, ufunc: np.ufunc, operands: Sequence[Operand]) -> Handle:
+    """Every element compares with such a number as 0 does."""
+    x = next(operand for operand in operands if isinstance(operand, Handle))
+    answer = ufunc(*(0 if operand is x else float(np.sign(pinned(operand))) for operand in operands))
+    return elementwise("equal" if answer else "not_equal", x, x)
+
+
+def _compare_signs(ufunc: np.ufunc, pair: Sequence[Handle]) -> Handle:
+    """An int64 and a uint64 have no common dtype, yet NumPy compares them exactly."""
+    signed = next(x for x in pair if x.dtype.kind == "i")
+    as_unsigned = elementwise(ufunc.__name__, *(cast(x, np.dtype(np.uint64)) for x in pair))
+    if ufunc(*(-1 if x is signed else 0 for x in pair)):
+        return elementwise("logical_or", as_unsigned, apply_ufunc(np.less, [signed, 0]))
+    return elementwise("logical_and", as_unsigned, apply_ufunc(np.greater_equal, [signed, 0]))
+
+
+def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Handle:
+    base = converted(builder, operands[0], dtype, "power")
+    exponent = converted(builder, pinned(operands[1]), dtype, "power")
+    number = None if isinstance(operands[1], Handle) else pinned(operands[1])
+    if number is not None and number < 0 and dtype.kind != "f":
+        raise DomainError(_NEGATIVE_POWER)
+    if number in (3, 4):
+        square = elementwise("square", base)
+        return elementwise("multiply", square, base if number == 3 else square)
+    if number in _EASY_POWERS:
+        return elementwise(_EASY_POWERS[number], base)
+    result = elementwise("power", base, exponent)
+    if dtype.kind == "i" and number is None:
+        _refuse_negative(builder, result, broadcast("power", [base, exponent])[1])
+    return result
+
+
+_EASY_POWERS = {-1: "reciprocal", 0.5: "sqrt", 1: "positive", 2: "square"}
+_NEGATIVE_POWER = "power: integers to negative integer powers are not allowed. Convert the base to a float dtype."
+
+
+def _refuse_negative(builder: Builder, result: Handle, exponent: Handle) -> None:
+    line = users_line()
+
+    def check(count: np.ndarray) -> None:
+        if count:
+            raise DomainError(_NEGATIVE_POWER, line)
+
+    found = apply_ufunc(np.less, [exponent, 0])._apply(Reduce("sum", tuple(range(exponent.ndim))))
+    builder._checks[result._value.node] = Output(found._value, callback=check)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Handle:
+    if x is None or y is None:
+        raise UnsupportedError("where(condition) gives a shape that depends on the data, so it needs its x and y too.")
+    builder, (test, *choices) = gather("where", [condition, x, y])
+    dtype = common_dtype(choices)
+    operands = [converted(builder, test, BOOL, "where"), *(converted(builder, c, dtype, "where") for c in choices)]
+    first, *others = broadcast("where", operands)
+    return first._apply(Elementwise("where"), *others)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min: Any = None, max: Any = None) -> Handle:
+    """A Python integer that no element can pass is no bound at all."""
+    no_output("clip", out)
+    limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
+    limits = {function: limit for function, limit in limits.items() if limit is not None}
+    builder, (x, *bounds) = gather("clip", [a, *limits.values()])
+    x = x if isinstance(x, Handle) else converted(builder, x, np.result_type(sample(x)), "clip")
+    active = {
+        function: bound
+        for function, bound in zip(limits, bounds, strict=True)
+        if isinstance(bound, Handle) or in_range(bound, x.dtype) or (pinned(bound) > 0) == (function == "maximum")
+    }
+    if not active:
+        return x._apply(Copy(x.dtype))._as_scalar()
+    dtype = common_dtype([x, *active.values()])
+    result = cast(x, dtype)
+    for function, bound in active.items():
+        result = elementwise(function, result, converted(builder, bound, dtype, "clip"))
+    return result
+
+
+@implements(np.round, np.around)
+def round_(a: Handle, decimals: int = 0, out: None = None) -> Handle:
+    no_output("round", out)
+    (places,) = integers("round", "decimals", decimals)
+    if a.dtype.kind in "iu" and places >= 0:
+        return a._apply(Copy(a.dtype))._as_scalar()
+    if places == 0:
+        return apply_ufunc(np.rint, [a])
+    there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
+    scale = 10.0 ** abs(places)
+    return cast(
+        apply_ufunc(back, [apply_ufunc(np.rint, [apply_ufunc(there, [a, scale])]), scale]), a.dtype
+    )._as_scalar()

@@ -1,0 +1,93 @@
+"""One call's arguments: its arrays, its numbers, and the signature that later calls must fit."""
+
+import collections.abc
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nbgraph.backends.cpu.native import (
+    DictPattern,
+    NumberPattern,
+    Pattern,
+    SequencePattern,
+    Signature,
+    StaticPattern,
+)
+from nbgraph.errors import DTypeError, UnsupportedError
+from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
+from nbgraph.runtime.arrays import checked, pattern_of
+
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_ufunc__", "__dlpack__", "__cuda_array_interface__")
+_MUTABLE = (collections.abc.MutableSequence, collections.abc.MutableSet, collections.abc.MutableMapping, memoryview)
+
+
+def is_array(leaf: object) -> bool:
+    return issubclass(type(leaf), np.ndarray | np.number | np.bool_)
+
+
+def is_number(leaf: object) -> bool:
+    return type(leaf) in (bool, int, float)
+
+
+@dataclasses.dataclass
+class Arguments:
+    tree: Branch | None
+    leaves: list[Any]
+    keywords: tuple[str, ...]
+
+    @classmethod
+    def of(cls, positional: tuple[Any, ...], keywords: dict[str, Any]) -> "Arguments":
+        leaves: list[Any] = []
+        return cls(flatten((*positional, *keywords.values()), leaves), leaves, tuple(keywords))
+
+    @property
+    def arrays(self) -> list[Any]:
+        return list(filter(is_array, self.leaves))
+
+    @property
+    def numbers(self) -> list[float]:
+        return list(filter(is_number, self.leaves))
+
+    @property
+    def statics(self) -> list[Any]:
+        return [leaf for leaf in self.leaves if not (is_array(leaf) or is_number(leaf))]
+
+    def rebuilt(self, leaves: list[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and keyword arguments, with these leaves in place of their own."""
+        arguments = rebuild(self.tree, iter(leaves))
+        positional = len(arguments) - len(self.keywords)
+        return arguments[:positional], dict(zip(self.keywords, arguments[positional:], strict=True))
+
+    def signature(self) -> Signature:
+        """Refuses what cannot be an argument."""
+        pattern = _pattern(self.tree, iter(self.leaves))
+        assert isinstance(pattern, SequencePattern)
+        return Signature(pattern.items, self.keywords)
+
+
+def _pattern(branch: Branch | None, leaves: Iterator[Any]) -> Pattern:
+    if branch is None:
+        return _leaf_pattern(next(leaves))
+    items = tuple(_pattern(child, leaves) for child in branch.children)
+    if branch.keys is None:
+        return SequencePattern(branch.type, items)
+    return DictPattern(tuple(StaticPattern(type(key), key) for key in branch.keys), items)
+
+
+def _leaf_pattern(leaf: Any) -> Pattern:
+    kind = type(leaf)
+    if is_array(leaf):
+        checked(leaf, "An argument")
+        return pattern_of(leaf)
+    if is_number(leaf):
+        return NumberPattern(kind)
+    if kind is complex:
+        raise DTypeError("An argument is a complex number, which is not supported. Pass its two parts.")
+    # A trace is specialised on any other object, and would miss a change in the contents of these.
+    if not isinstance(leaf, str | bytes) and any(hasattr(kind, protocol) for protocol in _ARRAY_PROTOCOLS):
+        raise UnsupportedError(f"An argument is a {kind.__name__}. Convert it with np.asarray or its .to_numpy().")
+    if isinstance(leaf, (*_MUTABLE, collections.abc.Iterator)):
+        raise UnsupportedError(f"An argument is a {kind.__name__}. Convert it to a plain list, tuple, dict or ndarray.")
+    return StaticPattern(kind, leaf)

@@ -1,0 +1,77 @@
+"""Plain arrays that a trace meets. Only when it ends is it known which of them the function made for itself.
+
+One whose memory is still alive then belongs to the user, and is read where it lies on every call. One whose memory
+has died was made inside, and its contents at the time of each use become constants.
+"""
+
+import gc
+import weakref
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbgraph.errors import UnsupportedError, users_line
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import dense, own_order
+from nbgraph.memory.views import address_of, view_from
+from nbgraph.primitives import Constant, Held
+from nbgraph.runtime.arrays import checked
+
+
+def constant(array: ArrayLike) -> np.ndarray:
+    """A copy that nothing can change. Where a compiled function reads it, it may be folded into what follows."""
+    plain = checked(np.asanyarray(array), "constant")
+    order = own_order(Layout.of(plain))
+    frozen = np.frombuffer(plain.transpose(order).tobytes(), plain.dtype)
+    return dense(plain.shape, plain.dtype, order).view(frozen)
+
+
+def owner_of(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+def place_in(owner: np.ndarray, array: np.ndarray) -> Layout:
+    return Layout(array.shape, array.strides, array.dtype, address_of(array) - address_of(owner))
+
+
+class Memory:
+    """Refers to an owner without keeping it alive, unless others may reach its memory without it."""
+
+    def __init__(self, owner: np.ndarray) -> None:
+        self._owner = weakref.ref(owner)
+        self._kept = None if owner.flags.owndata else owner
+
+    def alive(self, *, surely: bool = False) -> np.ndarray | None:
+        """The owner. It may be alive only in a cycle of garbage, unless `surely`."""
+        if surely and self._owner() is not None:
+            gc.collect()
+        return self._owner()
+
+
+class Capture:
+    def __init__(self, array: np.ndarray) -> None:
+        owner = owner_of(array)
+        self.memory, self.layout, self._line = Memory(owner), place_in(owner, array), users_line()
+        self._is_constant = isinstance(owner.base, bytes)
+        may_change = not (self._is_constant or isinstance(owner, np.memmap))
+        self._snapshot = np.array(array, order="K") if may_change else None
+
+    def is_current(self, owner: np.ndarray) -> bool:
+        return self.memory.alive() is owner and (
+            self._snapshot is None or self._snapshot.tobytes() == view_from(owner, self.layout).tobytes()
+        )
+
+    def settle(self) -> Held:
+        owner = self.memory.alive()
+        if owner is not None and self.is_current(owner):
+            return (Constant if self._is_constant else Held)(view_from(owner, self.layout))
+        del owner
+        if self._snapshot is None or self.memory.alive(surely=True) is not None:
+            raise UnsupportedError(
+                f"The function changes an array of shape {self.layout.shape} that outlives the call, after reading it "
+                "here. Later calls would not repeat the change. Pass the array in, and return its new value.",
+                self._line,
+            )
+        return Constant(self._snapshot)

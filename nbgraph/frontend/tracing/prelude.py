@@ -1,0 +1,61 @@
+"""The Python that runs before a variant's kernels: arithmetic on the call's numbers, and the trace's assumptions.
+
+Its source is made of our own templates and names. Whatever comes from the user lies in its namespace.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Run = Callable[..., tuple[float, ...] | None]
+
+
+class Prelude:
+    def __init__(self) -> None:
+        self._parameters: list[str] = []
+        self._statements: dict[str, None] = {}
+        self._names: dict[str, str] = {}
+        self._namespace: dict[str, Any] = {}
+        self._exports: list[str] = []
+
+    def parameter(self) -> str:
+        self._parameters.append(f"argument{len(self._parameters)}")
+        return self._parameters[-1]
+
+    def constant(self, value: object) -> str:
+        name = f"constant{len(self._namespace)}"
+        self._namespace[name] = value
+        return name
+
+    def assign(self, expression: str) -> str:
+        name = self._names.setdefault(expression, f"number{len(self._names)}")
+        self._statements[f"{name} = {expression}"] = None
+        return name
+
+    def require(self, condition: str) -> None:
+        self._statements[f"if not ({condition}): return None"] = None
+
+    def export(self, expression: str) -> int:
+        """Hands a number to the kernels, and gives its position among those."""
+        if expression not in self._exports:
+            self._exports.append(expression)
+        return self._exports.index(expression)
+
+    def function(self) -> Run | None:
+        """`None` if the kernels take the call's numbers as they are.
+
+        An arithmetic error means that the variant does not apply. The new trace then meets it on the user's own line.
+        """
+        if not self._statements and self._exports == self._parameters:
+            return None
+        statements = [*self._statements, f"return ({''.join(f'{export}, ' for export in self._exports)})"]
+        lines = [
+            f"def prelude({', '.join(self._parameters)}):",
+            "  try:",
+            *(f"    {statement}" for statement in statements),
+            "  except (ArithmeticError, ValueError):",
+            "    return None",
+        ]
+        namespace = dict(self._namespace)
+        exec(compile("\n".join(lines), "<nbgraph prelude>", "exec"), namespace)
+        function: Run = namespace["prelude"]
+        return function

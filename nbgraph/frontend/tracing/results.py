@@ -1,0 +1,159 @@
+"""What a traced function returned, as outputs of its graph and a way to rebuild the rest on each call.
+
+Results share memory as NumPy's would. One that is alone in its cell is made natively. The others are views: of an
+argument, of a cell that is computed whole, or of a plain array.
+"""
+
+import dataclasses
+import enum
+import operator
+import types
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from nbgraph.backends.cpu.native import Owners, Recording, Result
+from nbgraph.errors import UnsupportedError
+from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in
+from nbgraph.frontend.tracing.numbers import TracedNumber
+from nbgraph.frontend.tracing.trace import Trace
+from nbgraph.frontend.tracing.tracer import Cell, Tracer
+from nbgraph.frontend.tracing.trees import flatten, rebuild
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import common_order
+from nbgraph.memory.views import view_from
+from nbgraph.schedule import Output
+
+_IMMUTABLE = (types.NoneType, int, float, complex, str, bytes, range, np.generic, np.dtype, type, enum.Enum)
+
+Getter = Callable[[Owners], Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Leaf:
+    """Object number `source` of a call's sources, or a view of it."""
+
+    source: int
+    layout: Layout | None = None
+    writeable: bool = True
+
+    def of(self, sources: Sequence[Any]) -> Any:
+        source = sources[self.source]
+        return source if self.layout is None else view_from(np.asarray(source), self.layout, self.writeable)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Computed:
+    position: int  # among the results
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plain:
+    memory: Memory
+    snapshot: np.ndarray
+
+
+class Results:
+    """Holds no plain array of the result, so that those which the function made for itself can die."""
+
+    def __init__(self, trace: Trace, result: Any, statics: Sequence[Any]) -> None:
+        leaves: list[Any] = []
+        self._tree = flatten(result, leaves)
+        self._trace, self._statics = trace, statics
+        self.outputs: list[Output] = []
+        self._scalars: list[bool] = []
+        self._sources: list[Getter | _Computed | _Plain] = []
+        self._shared: dict[object, int] = {}
+        distinct = {id(leaf): leaf for leaf in leaves}
+        trace.require_own(*distinct.values())
+        self._sharers = Counter(leaf._cell for leaf in distinct.values() if type(leaf) is Tracer)
+        self._leaves = [self._leaf(leaf) for leaf in distinct.values()]
+        positions = {key: position for position, key in enumerate(distinct)}
+        self._picks = [positions[id(leaf)] for leaf in leaves]
+
+    def _source(self, source: Getter | _Computed | _Plain) -> int:
+        self._sources.append(source)
+        return len(self._sources) - 1
+
+    def _output(self, output: Output, *, as_scalar: bool = False) -> int:
+        self.outputs.append(output)
+        self._scalars.append(as_scalar)
+        return self._source(_Computed(len(self.outputs) - 1))
+
+    def _leaf(self, leaf: Any) -> _Leaf:
+        if type(leaf) is Tracer:
+            return self._traced(leaf)
+        if type(leaf) is TracedNumber:
+            return self._number(leaf)
+        if type(leaf) in (np.ndarray, np.memmap):
+            return self._plain(leaf)
+        if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or any(leaf is x for x in self._statics)):
+            raise UnsupportedError(
+                f"The function returns a {type(leaf).__name__}, which a compiled call cannot rebuild. "
+                "Return arrays and numbers, in tuples, lists, named tuples or dicts."
+            )
+        return _Leaf(self._source(lambda owners: leaf))
+
+    def _traced(self, tracer: Tracer) -> _Leaf:
+        cell: Cell = tracer._cell
+        if cell.argument is not None:
+            source = self._source(operator.itemgetter(1 + cell.argument))
+            is_itself = tracer is self._trace.arguments[cell.argument]
+            return _Leaf(source) if is_itself else _Leaf(source, tracer._layout, tracer._is_writeable)
+        if cell.order is None or (self._sharers[cell] == 1 and tracer._is_writeable) or tracer._is_scalar:
+            output = Output(tracer._value, common_order([tracer._layout]))
+            return _Leaf(self._output(output, as_scalar=tracer._is_scalar))
+        if cell not in self._shared:
+            self._shared[cell] = self._output(Output(cell.value, cell.order))
+        return _Leaf(self._shared[cell], tracer._layout, tracer._is_writeable)
+
+    def _number(self, number: TracedNumber) -> _Leaf:
+        trace, kind = self._trace, type(number._number)
+        expression = f"{number._name}.item()" if issubclass(kind, np.generic) else number._name
+        tracer = trace.number_input(
+            expression, np.dtype(np.float64 if issubclass(kind, float | np.floating) else np.int64)
+        )
+        base = 1 + trace.inputs.index(tracer._value.node)
+        return _Leaf(self._source(lambda owners: kind(owners[base])))
+
+    def _plain(self, array: np.ndarray) -> _Leaf:
+        owner = owner_of(array)
+        if array.dtype.hasobject:
+            raise UnsupportedError("The function returns an array of objects. Join traced values with np.stack.")
+        if id(owner) not in self._shared:
+            snapshot = owner.copy("K") if owner.flags.owndata else owner
+            self._shared[id(owner)] = self._source(_Plain(Memory(owner), snapshot))
+        source = self._shared[id(owner)]
+        return _Leaf(source) if array is owner else _Leaf(source, place_in(owner, array), array.flags.writeable)
+
+    def present(self, recording: Recording, inputs: int) -> Recording:
+        """The recording, made to return what the function did."""
+        results = tuple(
+            Result(result.layout, flag) for result, flag in zip(recording.results, self._scalars, strict=True)
+        )
+        tree, leaves, picks = self._tree, self._leaves, self._picks
+        is_flat = tree is None or (tree.type is tuple and not any(tree.children))
+        is_plain = all(leaf.layout is None and isinstance(self._sources[leaf.source], _Computed) for leaf in leaves)
+        if is_flat and is_plain and len(picks) == len(results):
+            return dataclasses.replace(recording, results=results, returns="single" if tree is None else "tuple")
+        getters = [_getter(source, 1 + inputs + len(recording.held)) for source in self._sources]
+
+        def returns(owners: Owners) -> Any:
+            sources = [getter(owners) for getter in getters]
+            objects = [leaf.of(sources) for leaf in leaves]
+            picked: Iterator[Any] = map(objects.__getitem__, picks)
+            return rebuild(tree, picked)
+
+        return dataclasses.replace(recording, results=results, returns=returns)
+
+
+def _getter(source: Getter | _Computed | _Plain, first_result: int) -> Getter:
+    if isinstance(source, _Computed):
+        return operator.itemgetter(first_result + source.position)
+    if not isinstance(source, _Plain):
+        return source
+    owner, snapshot = source.memory.alive(surely=True), source.snapshot
+    return (lambda owners: snapshot.copy("K")) if owner is None else (lambda owners: owner)

@@ -1,0 +1,105 @@
+"""The builder behind one run of a user's function."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nbgraph.errors import TraceError
+from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.tracing.arguments import is_array, is_number
+from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
+from nbgraph.frontend.tracing.numbers import TracedNumber
+from nbgraph.frontend.tracing.prelude import Prelude
+from nbgraph.frontend.tracing.tracer import Cell, Tracer
+from nbgraph.graph import Type
+from nbgraph.memory.layout import Layout
+from nbgraph.primitives import Broadcast, Input, Node, Primitive, ViewPrimitive
+from nbgraph.primitives.base import supported
+from nbgraph.runtime.arrays import layout_of
+
+_thread = threading.local()
+
+
+def is_tracing() -> bool:
+    return getattr(_thread, "is_tracing", False)
+
+
+class Trace(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_open = False
+        self.prelude = Prelude()
+        self.arguments: list[Tracer] = []
+        self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
+        self.captures: dict[Node, Capture] = {}
+        self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        _thread.is_tracing = self.is_open = True
+        try:
+            yield
+        finally:
+            _thread.is_tracing = self.is_open = False
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return tuple(tracer._value.node for tracer in (*self.arguments, *self.numbers.values()))
+
+    def stand_in(self, leaf: Any) -> Any:
+        """What the function gets in place of this argument."""
+        if is_number(leaf):
+            name = self.prelude.parameter()
+            self.number_input(name, np.dtype(np.float64 if type(leaf) is float else np.int64))
+            return TracedNumber(self, name, leaf)
+        if not is_array(leaf):
+            return leaf
+        tracer = self._input(np.asarray(leaf), argument=len(self.arguments))
+        tracer._is_scalar = isinstance(leaf, np.generic)
+        self.arguments.append(tracer)
+        return tracer
+
+    def _input(self, array: np.ndarray, argument: int | None = None) -> Tracer:
+        dtype = supported(array.dtype, "An array")
+        value = self._value(Input(Type(array.shape, dtype), layout=layout_of(array)))
+        return Tracer(self, value, Cell(value, argument=argument), Layout.of(array))
+
+    def number_input(self, expression: str, dtype: np.dtype) -> Tracer:
+        self.require_own()
+        position = self.prelude.export(expression)
+        if position not in self.numbers:
+            self.numbers[position] = self._input(np.zeros((), dtype))
+        return self.numbers[position]
+
+    def open_prelude(self, *operands: object) -> Prelude:
+        self.require_own(*operands)
+        return self.prelude
+
+    def require_own(self, *operands: object) -> None:
+        if not self.is_open or any(isinstance(x, Handle | Deferred) and x._builder is not self for x in operands):
+            raise TraceError(
+                "A traced value is used outside the trace that made it, where it stands for no data. "
+                "Return it from the compiled function, and do not keep it in a global, an attribute or a list."
+            )
+
+    def _apply(self, primitive: Primitive, *operands: Handle) -> Tracer:
+        self.require_own(*operands)
+        tracers = [operand for operand in operands if type(operand) is Tracer]
+        value = self._value(primitive, *tracers)
+        if isinstance(primitive, ViewPrimitive) and (layout := primitive.view(value.type, tracers[0]._layout)):
+            writeable = tracers[0]._is_writeable and not isinstance(primitive, Broadcast)
+            return Tracer(self, value, tracers[0]._cell, layout, writeable=writeable)
+        return Tracer.new(self, value, primitive.order(value.type, *(tracer._layout for tracer in tracers)))
+
+    def _capture(self, array: np.ndarray) -> Tracer:
+        self.require_own()
+        owner = owner_of(array)
+        key = id(owner), place_in(owner, array)
+        tracer = self._latest_captures.get(key)
+        if tracer is None or not self.captures[tracer._value.node].is_current(owner):
+            tracer = self._latest_captures[key] = self._input(array)
+            self.captures[tracer._value.node] = Capture(array)
+        return tracer

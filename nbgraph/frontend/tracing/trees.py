@@ -1,0 +1,32 @@
+"""Nested tuples, lists, named tuples and dicts, apart from their leaves."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+
+class Branch(NamedTuple):
+    type: type
+    keys: tuple[Any, ...] | None  # of a dict
+    children: tuple["Branch | None", ...]  # `None` is a leaf
+
+    @property
+    def make(self) -> Callable[[Any], Any]:
+        """The container, from an iterable of its items."""
+        if (keys := self.keys) is not None:
+            return lambda items: dict(zip(keys, items, strict=True))
+        return getattr(self.type, "_make", self.type)
+
+
+def flatten(tree: Any, leaves: list[Any]) -> Branch | None:
+    """Appends the leaves, depth first."""
+    kind = type(tree)
+    if kind is dict:
+        return Branch(dict, tuple(tree), tuple(flatten(item, leaves) for item in tree.values()))
+    if kind in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+        return Branch(kind, None, tuple(flatten(item, leaves) for item in tree))
+    leaves.append(tree)
+    return None
+
+
+def rebuild(branch: Branch | None, leaves: Iterator[Any]) -> Any:
+    return next(leaves) if branch is None else branch.make([rebuild(child, leaves) for child in branch.children])

@@ -1,0 +1,51 @@
+"""From a function and one call's arguments to a variant that serves every call like it."""
+
+import contextlib
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nbgraph.backends.cpu.native import Signature, Variant
+from nbgraph.errors import ArgumentError, UnsupportedError
+from nbgraph.frontend.randomness import forbid_random_draws
+from nbgraph.frontend.tracing.arguments import Arguments
+from nbgraph.frontend.tracing.results import Results
+from nbgraph.frontend.tracing.trace import Trace
+from nbgraph.primitives import Node
+from nbgraph.runtime.compiler import Source, compile_source
+from nbgraph.runtime.options import Options
+from nbgraph.schedule import Program
+
+
+class Traced(NamedTuple):
+    variant: Variant
+    program: Program
+
+
+def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
+    trace = Trace()
+    with forbid_random_draws(function, *arguments.statics), trace.running():
+        results = _run(function, arguments, trace)
+    source = Source(trace.inputs, (*trace._checks.values(), *results.outputs), trace._lines)
+    captured = {node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()}
+    program, recording = compile_source(source, captured, options)
+    return Traced(Variant(signature, trace.prelude.function(), results.present(recording, len(source.inputs))), program)
+
+
+def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:
+    stand_ins = list(map(trace.stand_in, arguments.leaves))
+    positional, keywords = arguments.rebuilt(stand_ins)
+    with contextlib.suppress(ValueError):  # some builtins have no signature
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(*positional, **keywords)
+        except TypeError as error:
+            raise ArgumentError(f"{getattr(function, '__name__', function)}(): {error}") from None
+    results = Results(trace, function(*positional, **keywords), arguments.statics)
+    after = Arguments.of(positional, keywords)
+    if after.tree != arguments.tree or not all(map(operator.is_, after.leaves, stand_ins)):
+        raise UnsupportedError(
+            "The function changes a list or a dict among its arguments, which a compiled call cannot repeat. "
+            "Copy the container first, and return the copy."
+        )
+    return results

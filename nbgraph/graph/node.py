@@ -1,0 +1,74 @@
+"""Nodes, which are immutable and equal by identity, and the values that they produce."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+
+import numpy as np
+
+Shape = tuple[int | None, ...]
+"""`None` is an extent that only a call decides."""
+
+_ids = itertools.count()
+
+
+class Type(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join('?' if extent is None else str(extent) for extent in self.shape)}]"
+
+    @property
+    def is_concrete(self) -> bool:
+        return None not in self.shape
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        """The shape of a concrete type."""
+        return cast(tuple[int, ...], self.shape)
+
+
+class Operation(Protocol):
+    """What a node does."""
+
+    def result_types(self, *operands: Type) -> tuple[Type, ...]: ...
+
+
+Kind = TypeVar("Kind", bound=Operation, covariant=True)
+
+
+class Node(Generic[Kind]):
+    """An operation on values. Its id is larger than its inputs', so ids sort any graph.
+
+    `source` is the id of the node that the user wrote, which a rewritten node inherits.
+    """
+
+    __slots__ = ("id", "inputs", "operation", "source", "types")
+
+    def __init__(self, operation: Kind, inputs: "Iterable[Value[Kind]]" = (), source: int | None = None) -> None:
+        self.operation, self.inputs = operation, tuple(inputs)
+        self.types = operation.result_types(*(value.type for value in self.inputs))
+        self.id = next(_ids)
+        self.source = self.id if source is None else source
+
+    @property
+    def outputs(self) -> "tuple[Value[Kind], ...]":
+        return tuple(Value(self, slot) for slot in range(len(self.types)))
+
+    def __repr__(self) -> str:
+        return f"%{self.id} = {self.operation}({', '.join(f'%{value.node.id}' for value in self.inputs)})"
+
+
+class Value(NamedTuple, Generic[Kind]):
+    node: Node[Kind]
+    slot: int = 0
+
+    @property
+    def type(self) -> Type:
+        return self.node.types[self.slot]
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """Names the value without keeping its graph alive."""
+        return self.node.id, self.slot

@@ -1,0 +1,34 @@
+"""Traversal and rewriting, without recursion."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from nbgraph.graph.node import Kind, Node, Value
+
+Rewritten = dict[Value[Kind], Value[Kind]]
+"""What has become of each value."""
+
+
+def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
+    """Every node that these values need, once, producers first."""
+    pending = [value.node for value in values]
+    found: set[Node[Kind]] = set()
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending += (value.node for value in node.inputs)
+    return sorted(found, key=lambda node: node.id)
+
+
+def rewrite(
+    values: Iterable[Value[Kind]], rules: Sequence[Callable[[Node[Kind]], Node[Kind] | None]]
+) -> Rewritten[Kind]:
+    """Offers each node, once its inputs are rewritten, to each rule in turn. A rule gives a replacement or `None`."""
+    new: Rewritten[Kind] = {}
+    for old in nodes_of(values):
+        inputs = tuple(new[value] for value in old.inputs)
+        node = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+        for rule in rules:
+            node = rule(node) or node
+        new.update(zip(old.outputs, node.outputs, strict=True))
+    return new

@@ -1,0 +1,178 @@
+"""The description of a kernel: axes, strided accesses and a body in SSA form. It says nothing of threads or vectors.
+
+The first `rows` axes are independent of each other. The others are *inner* axes, which a reduction or a store runs
+over. A reduction's result depends on rows alone, so the work of a row is a series of loops: see `phases`.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nbgraph.loops.scalars import cost_of
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """Byte `offset + sum(index * strides)` of a buffer. With no buffer, that number itself is what is read."""
+
+    buffer: int | None
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    dtype: np.dtype
+    access: int
+    operands: tuple[()] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    dtype: np.dtype
+    bits: bytes  # so that 0.0 differs from -0.0, and NaN equals itself
+    operands: tuple[()] = ()
+
+    @classmethod
+    def of(cls, value: np.generic) -> "Literal":
+        return cls(value.dtype, value.tobytes())
+
+    @property
+    def value(self) -> float:
+        return np.frombuffer(self.bits, self.dtype).item()  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    dtype: np.dtype
+    function: str
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce:
+    dtype: np.dtype
+    reduction: str
+    axes: tuple[int, ...]
+    operands: tuple[int, ...]
+
+
+Op = Load | Literal | Apply | Reduce
+"""Operands are positions in the body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """Happens after every load of its iteration, so it may overwrite one."""
+
+    access: int
+    value: int
+
+
+def cost(op: Op) -> int:
+    return cost_of(op.function) if isinstance(op, Apply) else int(not isinstance(op, Literal))
+
+
+@dataclass(frozen=True)
+class Nest:
+    extents: tuple[int, ...]
+    rows: int
+    accesses: tuple[Access, ...]
+    body: tuple[Op, ...]
+    stores: tuple[Store, ...]
+
+    def volume(self, axes: Iterable[int]) -> int:
+        return math.prod(self.extents[axis] for axis in axes)
+
+    def axes_of(self, access: int) -> frozenset[int]:
+        return frozenset(axis for axis, stride in enumerate(self.accesses[access].strides) if stride)
+
+    @functools.cached_property
+    def dependence(self) -> tuple[frozenset[int], ...]:
+        """The axes along which each value of the body varies."""
+        found: list[frozenset[int]] = []
+        for op in self.body:
+            axes = self.axes_of(op.access) if isinstance(op, Load) else frozenset()
+            axes = axes.union(*(found[operand] for operand in op.operands))
+            found.append(axes.difference(op.axes) if isinstance(op, Reduce) else axes)
+        return tuple(found)
+
+    @functools.cached_property
+    def reductions(self) -> dict[int, Reduce]:
+        return {index: op for index, op in enumerate(self.body) if isinstance(op, Reduce)}
+
+    @functools.cached_property
+    def loads(self) -> dict[int, Load]:
+        """The values that come from memory."""
+        return {
+            index: op
+            for index, op in enumerate(self.body)
+            if isinstance(op, Load) and self.accesses[op.access].buffer is not None
+        }
+
+    def needed_for(self, values: Iterable[int], given: Iterable[int] = ()) -> list[int]:
+        """These values and all that they are computed from, in order, but not what lies behind a given one."""
+        needed, given = set(values), set(given)
+        for index in range(max(needed, default=-1), -1, -1):
+            if index in needed and index not in given:
+                needed.update(self.body[index].operands)
+        return sorted(needed)
+
+
+class NestBuilder:
+    """Collects a body in which equal operations are one. Axes of extent 1 vanish."""
+
+    def __init__(self, extents: Sequence[int], rows: int) -> None:
+        self._kept = [axis for axis, extent in enumerate(extents) if extent != 1]
+        self._extents = tuple(extents[axis] for axis in self._kept)
+        self._rows = sum(axis < rows for axis in self._kept)
+        self._accesses: dict[Access, int] = {}
+        self._body: dict[Op, int] = {}
+        self._stores: list[Store] = []
+
+    def _access(self, access: Access) -> int:
+        access = Access(access.buffer, access.offset, tuple(access.strides[axis] for axis in self._kept))
+        return self._accesses.setdefault(access, len(self._accesses))
+
+    def add(self, op: Literal | Apply | Reduce) -> int:
+        if isinstance(op, Reduce):
+            op = replace(op, axes=tuple(self._kept.index(axis) for axis in op.axes if axis in self._kept))
+        return self._body.setdefault(op, len(self._body))
+
+    def load(self, dtype: np.dtype, access: Access) -> int:
+        return self._body.setdefault(Load(dtype, self._access(access)), len(self._body))
+
+    def store(self, access: Access, value: int) -> None:
+        self._stores.append(Store(self._access(access), value))
+
+    def copy(
+        self,
+        nest: Nest,
+        wanted: Iterable[int],
+        move: Callable[[Access], Access],
+        shift: int = 0,
+        given: dict[int, int] | None = None,
+    ) -> dict[int, int]:
+        """Adds values of another nest, with its accesses moved and its inner axes shifted. Gives their new places."""
+        new = dict(given or {})
+        for index in nest.needed_for(wanted, new):
+            op = nest.body[index]
+            if index in new:
+                continue
+            if isinstance(op, Load):
+                new[index] = self.load(op.dtype, move(nest.accesses[op.access]))
+                continue
+            if isinstance(op, Reduce):
+                op = replace(op, axes=tuple(axis + shift for axis in op.axes))
+            if not isinstance(op, Literal):
+                op = replace(op, operands=tuple(new[operand] for operand in op.operands))
+            new[index] = self.add(op)
+        return new
+
+    def finish(self) -> Nest:
+        """With nothing to reduce, every axis is a row."""
+        rows = self._rows if any(isinstance(op, Reduce) for op in self._body) else len(self._extents)
+        return Nest(self._extents, rows, tuple(self._accesses), tuple(self._body), tuple(self._stores))

@@ -1,0 +1,118 @@
+"""Nest to nest: the same values from other loops."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from nbgraph.loops.nest import Access, Nest, NestBuilder, Reduce, cost
+from nbgraph.loops.phases import phases
+from nbgraph.loops.reductions import PLAIN_REDUCTIONS, REDUCTIONS
+from nbgraph.memory.layout import contiguous_strides
+
+SHORT = 4
+"""An axis of at most this extent is better written out than looped over."""
+
+_LARGEST_UNROLLED_COST = 800
+LARGE_LOAD = 1 << 16
+_PARTIAL_BYTES = 8
+
+Chunks = Callable[[int, int, bool], int]
+"""Into how many chunks a device wants a reduction cut, given its rows, its length, and whether it walks columns."""
+
+
+def _at(axis: int, index: int, access: Access) -> Access:
+    return Access(access.buffer, access.offset + index * access.strides[axis], access.strides)
+
+
+def unroll(nest: Nest, axis: int) -> Nest:
+    """One copy of the body for each index of a row axis. What does not vary along it is computed once."""
+    builder = NestBuilder([1 if other == axis else extent for other, extent in enumerate(nest.extents)], nest.rows)
+    for index in range(nest.extents[axis]):
+        move = partial(_at, axis, index)
+        new = builder.copy(nest, (store.value for store in nest.stores), move)
+        for store in nest.stores:
+            builder.store(move(nest.accesses[store.access]), new[store.value])
+    return builder.finish()
+
+
+def unroll_short_rows(nest: Nest) -> Nest:
+    """Unrolls each short row axis that is the last, or along which some work would be repeated."""
+    for axis in reversed(range(nest.rows)):
+        repeats = any(axes and axis not in axes for axes in nest.dependence)
+        is_small = sum(map(cost, nest.body)) * nest.extents[axis] <= _LARGEST_UNROLLED_COST
+        if nest.extents[axis] <= SHORT and is_small and (repeats or 0 < axis == nest.rows - 1):
+            nest = unroll(nest, axis)
+    return nest
+
+
+def _walks_columns(nest: Nest) -> bool:
+    """Whether a large operand is read against the order of its memory."""
+    for load in nest.loads.values():
+        axes, strides = nest.axes_of(load.access), nest.accesses[load.access].strides
+        if nest.volume(axes) >= LARGE_LOAD and min(axes, key=lambda axis: abs(strides[axis])) < nest.rows <= max(axes):
+            return True
+    return False
+
+
+def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nest], int]:
+    """Nests that reduce chunks side by side, then one that joins their results; and the bytes that those take.
+
+    Partial results lie in the buffer `scratch`. The cut depends on shapes alone, so results do not
+    depend on the number of threads.
+    """
+    *loops, last = phases(nest)
+    if len(loops) != 1 or last.axes or loops[0].axes != tuple(range(nest.rows, len(nest.extents))):
+        return [nest], 0
+    rows, inner = nest.extents[: nest.rows], nest.extents[nest.rows :]
+    wanted = chunks(nest.volume(range(nest.rows)), nest.volume(loops[0].axes), _walks_columns(nest))
+    if wanted < 2:
+        return [nest], 0
+    length = -(-inner[0] // wanted)
+    length += -length % 64 if length > 64 else 0  # whole vectors and cache lines
+    whole, rest = divmod(inner[0], length)
+    count = whole + bool(rest)
+
+    table_bytes = _PARTIAL_BYTES * count * nest.volume(range(nest.rows))
+    parts = {index: list(_parts(nest, op)) for index, op in nest.reductions.items()}
+    tables = dict(zip(itertools.chain(*parts.values()), itertools.count(0, table_bytes), strict=False))
+
+    def partials(first: int, number: int, extent: int) -> Nest:
+        def move(access: Access) -> Access:
+            step = access.strides[nest.rows] * length
+            return Access(access.buffer, access.offset + first * step, (step, *access.strides))
+
+        builder = NestBuilder((number, *rows, extent, *inner[1:]), nest.rows + 1)
+        new = builder.copy(nest, (operand for part in tables for operand in part.operands), move)
+        for part, offset in tables.items():
+            strides = contiguous_strides((count, *rows), part.dtype.itemsize)
+            axes, operands = tuple(axis + 1 for axis in part.axes), tuple(new[operand] for operand in part.operands)
+            result = builder.add(Reduce(part.dtype, part.reduction, axes, operands))
+            builder.store(Access(scratch, offset + first * strides[0], strides + (0,) * len(inner)), result)
+        return builder.finish()
+
+    def on_rows(access: Access) -> Access:
+        return Access(access.buffer, access.offset, (*access.strides[: nest.rows], 0))
+
+    joiner, joined = NestBuilder((*rows, count), nest.rows), {}
+    for index, op in nest.reductions.items():
+        loads = []
+        for part in parts[index]:
+            across, *along = contiguous_strides((count, *rows), part.dtype.itemsize)
+            loads.append(joiner.load(part.dtype, Access(scratch, tables[part], (*along, across))))
+        reduction = REDUCTIONS[op.reduction]
+        name = op.reduction if reduction.finds_index else PLAIN_REDUCTIONS[reduction.function]
+        joined[index] = joiner.add(Reduce(op.dtype, name, (nest.rows,), tuple(loads)))
+    new = joiner.copy(nest, (store.value for store in nest.stores), on_rows, given=joined)
+    for store in nest.stores:
+        joiner.store(on_rows(nest.accesses[store.access]), new[store.value])
+
+    ragged = [partials(whole, 1, rest)] if rest else []
+    return [partials(0, whole, length), *ragged, joiner.finish()], len(tables) * table_bytes
+
+
+def _parts(nest: Nest, op: Reduce) -> Iterator[Reduce]:
+    """What each chunk must report: a search needs the winning value as well as its index."""
+    reduction = REDUCTIONS[op.reduction]
+    if reduction.finds_index:
+        yield Reduce(nest.body[op.operands[0]].dtype, PLAIN_REDUCTIONS[reduction.function], op.axes, op.operands[:1])
+    yield op

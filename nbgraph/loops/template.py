@@ -1,0 +1,89 @@
+"""A nest with its offsets and long extents taken out, so that one compiled kernel serves many nests."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nbgraph.loops.nest import Access, Nest, Op, Store
+
+_LONGEST_BAKED_EXTENT = 16
+_LONGEST_BAKED_STRIDE = 128
+_NEARBY_BYTES = 256
+
+
+class Argument(NamedTuple):
+    """A number that each launch supplies."""
+
+    position: int
+
+
+Word = int | Argument
+
+
+class Arguments(list[int]):
+    def add(self, value: int) -> Argument:
+        self.append(value)
+        return Argument(len(self) - 1)
+
+
+class Origin(NamedTuple):
+    """`offset` bytes from a call's base address number `base`. With no base, the plain number `offset`."""
+
+    base: Argument | None
+    offset: Argument
+
+
+class Stream(NamedTuple):
+    """An access, `distance` bytes from an origin that its neighbours share."""
+
+    origin: Origin
+    distance: int
+    strides: tuple[Word, ...]
+
+
+@dataclass(frozen=True)
+class Template:
+    extents: tuple[Word, ...]
+    rows: int
+    streams: tuple[Stream, ...]  # one for each access
+    body: tuple[Op, ...]
+    stores: tuple[Store, ...]
+    dependence: tuple[frozenset[int], ...]
+
+
+def is_baked(nest: Nest, axis: int) -> bool:
+    """The leading axis never is, because it is the batch size, which changes."""
+    return axis > 0 and nest.extents[axis] <= _LONGEST_BAKED_EXTENT
+
+
+def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Arguments) -> Template:
+    """`homes` gives each buffer's base and offset. What is taken out of the nest is added to `arguments`."""
+    extents = tuple(
+        extent if is_baked(nest, axis) else arguments.add(extent) for axis, extent in enumerate(nest.extents)
+    )
+    long_strides: dict[tuple[int, int], Argument] = {}
+
+    def stride_word(axis: int, stride: int) -> Word:
+        if abs(stride) <= _LONGEST_BAKED_STRIDE:
+            return stride
+        if (axis, stride) not in long_strides:
+            long_strides[axis, stride] = arguments.add(stride)
+        return long_strides[axis, stride]
+
+    kin = Counter((access.buffer, access.strides) for access in nest.accesses)
+    anchors: dict[tuple[int | None, tuple[int, ...]], tuple[int, Origin]] = {}
+
+    def stream(access: Access) -> Stream:
+        # One pointer for neighbours saves registers in a loop. Without a loop, it would only make kernels differ.
+        family = access.buffer, access.strides
+        anchor = anchors.get(family) if nest.extents and kin[family] > 2 else None
+        if anchor is None or abs(access.offset - anchor[0]) > _NEARBY_BYTES:
+            base, start = (None, 0) if access.buffer is None else homes[access.buffer]
+            origin = Origin(None if base is None else arguments.add(base), arguments.add(start + access.offset))
+            anchor = anchors[family] = access.offset, origin
+        return Stream(
+            anchor[1], access.offset - anchor[0], tuple(map(stride_word, range(len(extents)), access.strides))
+        )
+
+    return Template(extents, nest.rows, tuple(map(stream, nest.accesses)), nest.body, nest.stores, nest.dependence)

@@ -1,0 +1,82 @@
+"""The normal form that every primitive lowers to, and that fusion works on.
+
+A computed tensor is a C-ordered array that may never come to exist. Reshapes, transposes, broadcasts and slices
+have all become the layout through which an operand is read.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nbgraph.memory.layout import Layout
+
+_serials = itertools.count()
+
+
+class View(NamedTuple):
+    """Elements of a tensor. The layout counts bytes from the tensor's first element."""
+
+    base: "Tensor"
+    layout: Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    operands: tuple[View, ...]
+    serial: int = field(default_factory=_serials.__next__, kw_only=True)  # larger than any operand's
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def whole(self) -> View:
+        return View(self, Layout(self.shape, None, self.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class Given(Tensor):
+    """Memory that exists before the first step: an input or, with `array`, one that the program holds."""
+
+    array: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform(Tensor):
+    """One number, which kernels hold as a constant."""
+
+    value: np.generic
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Tensor):
+    """A scalar function of operands that have this shape."""
+
+    function: str
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(Tensor):
+    """A reduction of operands that have this shape, followed by the axes to reduce."""
+
+    reduction: str
+
+    @property
+    def length(self) -> int:
+        """How many elements each result takes in."""
+        return math.prod(self.operands[0].layout.shape[len(self.shape) :])
+
+
+@dataclass(frozen=True, eq=False)
+class Join(Tensor):
+    """Operands one after the other along an axis."""
+
+    axis: int

@@ -1,0 +1,69 @@
+"""The order in which NumPy lays out the axes of a new array, given the arrays that it is computed from.
+
+An order lists the axes from the outermost to the innermost.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nbgraph.memory.layout import Layout
+
+Order = tuple[int, ...]
+
+
+def inverse(order: Sequence[int]) -> Order:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def dense(shape: Sequence[int], dtype: np.dtype, order: Order) -> Layout:
+    """The layout of a new array whose axes lie in this order."""
+    return Layout([shape[axis] for axis in order], None, dtype).select_axes(inverse(order))
+
+
+def own_order(layout: Layout) -> Order:
+    """The order of a copy that keeps its original's: `order="K"`."""
+    axes = tuple(range(len(layout.shape)))
+    if layout.is_contiguous:
+        return axes
+    if layout.select_axes(axes[::-1]).is_contiguous:
+        return axes[::-1]
+    return tuple(sorted(axes, key=lambda axis: -abs(layout.strides[axis])))
+
+
+def _votes(layouts: Sequence[Layout], outer: int, inner: int, *, broadcasts_vote: bool) -> list[bool]:
+    """Whether each layout that has an opinion wants these two axes swapped."""
+    return [
+        abs(layout.strides[inner]) > abs(layout.strides[outer])
+        for layout in layouts
+        if layout.shape[outer] != 1 != layout.shape[inner]
+        and (broadcasts_vote or layout.strides[outer] != 0 != layout.strides[inner])
+    ]
+
+
+def common_order(layouts: Sequence[Layout]) -> Order:
+    """The order of a ufunc's result. An axis moves inwards past another only if no operand objects."""
+    order: list[int] = []
+    for axis in reversed(range(len(layouts[0].shape))):
+        place = 0
+        for position, other in enumerate(order):
+            votes = _votes(layouts, axis, other, broadcasts_vote=False)
+            if not all(votes):
+                break
+            place = position + 1 if votes else place
+        order.insert(place, axis)
+    return tuple(order)
+
+
+def joined_order(layouts: Sequence[Layout]) -> Order:
+    """The order of a concatenation, for which NumPy sorts from the other end and lets zero strides count."""
+    order: list[int] = []
+    for axis in range(len(layouts[0].shape)):
+        place = len(order)
+        for position in reversed(range(len(order))):
+            votes = _votes(layouts, order[position], axis, broadcasts_vote=True)
+            if not all(votes):
+                break
+            place = position if votes else place
+        order.insert(place, axis)
+    return tuple(order)

@@ -1,0 +1,124 @@
+"""Operators that NumPy has no name for. Each takes vars, traced values and plain arrays alike."""
+
+import enum
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nbgraph.errors import ArgumentError, OptionError
+from nbgraph.frontend.eager import on_plain_arrays_too
+from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.operands import gather, handles
+from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, promoted, where
+from nbgraph.loops.scalars import FUNCTIONS
+
+__all__ = ["Mode", "elemwise", "erf", "fuse_mul_add3", "gelu", "relu", "sigmoid", "softmax"]
+
+_SHORT_NAMES = {
+    "ABS": "absolute",
+    "SUB": "subtract",
+    "MUL": "multiply",
+    "TRUE_DIV": "divide",
+    "FLOOR_DIV": "floor_divide",
+    "MOD": "remainder",
+    "POW": "power",
+    "NEGATE": "negative",
+    "MAX": "maximum",
+    "MIN": "minimum",
+    "LT": "less",
+    "LEQ": "less_equal",
+    "EQ": "equal",
+}
+
+if TYPE_CHECKING:
+    Mode: Any
+else:
+    Mode = enum.Enum("Mode", {**{name.upper(): name for name in FUNCTIONS}, **_SHORT_NAMES}, module=__name__)
+    Mode.__doc__ = "Every scalar function, by its NumPy name in capitals. MegEngine's short names are aliases."
+
+_UNFUSED: dict[str, Callable[..., Any]] = {
+    "fuse_mul_add3": lambda a, b, c: a * b + c,
+    "fuse_mul_add4": lambda a, b, c, d: a * b + c * d,
+    "fuse_add_relu": lambda a, b: relu(a + b),
+    "fuse_add_sigmoid": lambda a, b: sigmoid(a + b),
+    "fuse_add_tanh": lambda a, b: np.tanh(a + b),
+}
+"""A fused row has one dtype. Operands that differ in theirs are promoted step by step, as in NumPy."""
+
+
+def elemwise(mode: "Mode | str", *inputs: Any) -> Any:
+    """Applies a scalar function, with NumPy's broadcasting and promotion."""
+    name = mode.name if isinstance(mode, Mode) else str(mode).upper()
+    if name not in Mode.__members__:
+        raise OptionError(f"elemwise: there is no mode {mode!r}. They are listed in ng.ops.Mode.")
+    row = FUNCTIONS[Mode[name].value]
+    if len(inputs) != row.arity:
+        raise ArgumentError(f"elemwise: {name} takes {row.arity} inputs, not {len(inputs)}")
+    return on_plain_arrays_too(functools.partial(_elemwise, row.name), *inputs)
+
+
+def _elemwise(function: str, *inputs: Any) -> Any:
+    row = FUNCTIONS[function]
+    if isinstance(row.reference, np.ufunc):
+        return apply_ufunc(row.reference, inputs)
+    if function == "where":
+        return where(*inputs)
+    _, operands = gather(function, inputs)
+    dtypes = {x.dtype if isinstance(x, Handle) else None for x in operands}
+    is_uniform = len(dtypes) == 1 and all(dtype is not None and dtype.kind in row.kinds for dtype in dtypes)
+    return _UNFUSED[function](*operands) if function in _UNFUSED and not is_uniform else promoted(function, operands)
+
+
+def relu(x: Any) -> Any:
+    """`max(x, 0)`. A NaN stays."""
+    return elemwise(Mode.RELU, x)
+
+
+def sigmoid(x: Any) -> Any:
+    """`1 / (1 + exp(-x))`, accurate in both tails."""
+    return elemwise(Mode.SIGMOID, x)
+
+
+def erf(x: Any) -> Any:
+    """The error function."""
+    return elemwise(Mode.ERF, x)
+
+
+def fuse_mul_add3(a: Any, b: Any, c: Any) -> Any:
+    """`a*b + c`, rounded twice as NumPy rounds it."""
+    return elemwise(Mode.FUSE_MUL_ADD3, a, b, c)
+
+
+def gelu(x: Any, approximate: str = "none") -> Any:
+    """`x` times the normal distribution function of `x` or, with `approximate="tanh"`, its usual stand-in."""
+    if approximate not in ("none", "tanh"):
+        raise OptionError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}")
+
+    def formula(given: Any) -> Any:
+        x = _as_floats("gelu", given)
+        if approximate == "none":
+            return 0.5 * x * elemwise(Mode.ERFC, x * -math.sqrt(0.5))
+        return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))  # (1 + tanh(u)) / 2, with no cancelling
+
+    return on_plain_arrays_too(formula, x)
+
+
+def softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
+    """`exp(x)` over its sum along the axis, computed so that it cannot overflow."""
+
+    def formula(given: Any) -> Any:
+        x = _as_floats("softmax", given)
+        if 0 in x.shape:
+            return x.copy()
+        weights = np.exp(x - x.max(axis, keepdims=True))
+        return weights / weights.sum(axis, keepdims=True)
+
+    return on_plain_arrays_too(formula, x)
+
+
+def _as_floats(user: str, thing: Any) -> Any:
+    x: Any = handles(user, [thing])[0]
+    return x if x.dtype.kind == "f" else x.astype(np.float64)

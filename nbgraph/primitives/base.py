@@ -1,0 +1,125 @@
+"""What every primitive provides. Primitives neither promote nor broadcast: the front end has done both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbgraph import graph
+from nbgraph.errors import DTypeError, ShapeError
+from nbgraph.graph import Shape, Type
+from nbgraph.loops.scalars import CAST
+from nbgraph.loops.tensors import Map, Tensor, View
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import Order, inverse
+
+DTYPES = tuple(map(np.dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()))  # noqa: SIM905
+_CANONICAL = {dtype: dtype for dtype in DTYPES}
+
+
+def supported(dtype: np.dtype, user: str) -> np.dtype:
+    """The one object that stands for this dtype: C's `long` and `long long` are both int64."""
+    if dtype not in _CANONICAL:
+        way_out = "astype(dtype.newbyteorder())" if not dtype.isnative else "astype, to float32 or float64 for example"
+        raise DTypeError(
+            f"{user}: dtype {dtype} is not supported, only bool, int8 to int64, uint8 to uint64, float32 and float64. "
+            f"Convert first with {way_out}."
+        )
+    return _CANONICAL[dtype]
+
+
+class Primitive(ABC):
+    """An immutable operation with its parameters."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def result_types(self, *operands: Type) -> tuple[Type, ...]:
+        return (self.infer(*operands),)
+
+    @abstractmethod
+    def infer(self, *operands: Type) -> Type:
+        """Raises an error that a user can act on, if the operands do not fit."""
+
+    @abstractmethod
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        """The reference: what NumPy gives."""
+
+    @abstractmethod
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        """The same operation on tensors. A new tensor has its axes in this order."""
+
+    def order(self, result: Type, *operands: Layout) -> Order:
+        """The order in memory that NumPy gives the result's axes."""
+        return tuple(range(len(result.shape)))
+
+    def settled(self, result: Type, *operands: Type) -> "tuple[Primitive, int] | None":
+        """For one that takes operands for their shapes alone: its form once they are known, and how many it keeps."""
+        return None
+
+
+class ViewPrimitive(Primitive):
+    """Selects or rearranges the elements of its first operand."""
+
+    @abstractmethod
+    def view(self, result: Type, layout: Layout) -> Layout | None:
+        """Where the result lies in the operand's memory, or `None` if it takes a copy."""
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        source = operands[0]
+        while (layout := self.view(result, source.layout)) is None:
+            source = copied(source, tuple(range(len(source.layout.shape))))
+        return View(source.base, layout)
+
+
+Node = graph.Node[Primitive]
+Value = graph.Value[Primitive]
+
+
+def arranged(view: View, axes: Sequence[int]) -> View:
+    return View(view.base, view.layout.select_axes(axes))
+
+
+def restored(tensor: Tensor, order: Order) -> View:
+    """A tensor that was computed with its axes in this order, with each back in its place."""
+    return arranged(tensor.whole(), inverse(order))
+
+
+def mapped(function: str, dtype: np.dtype, order: Order, *operands: View) -> View:
+    views = tuple(arranged(operand, order) for operand in operands)
+    return restored(Map(views[0].layout.shape, dtype, views, function), order)
+
+
+def copied(view: View, order: Order) -> View:
+    return mapped(CAST, view.layout.dtype, order, view)
+
+
+def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
+    """The one shape that all of these describe."""
+    if all(shape == shapes[0] for shape in shapes):
+        return shapes[0]
+    known = [set(extents) - {None} for extents in zip(*shapes, strict=False)]
+    if len(set(map(len, shapes))) > 1 or any(len(extents) > 1 for extents in known):
+        raise ShapeError(f"{user}: shapes {listed(shapes)} must be equal")
+    return tuple(min(extents, default=None) for extents in known)
+
+
+def broadcast_shape(user: str, shapes: Sequence[Shape]) -> Shape:
+    rank = max(map(len, shapes))
+    result: list[int | None] = []
+    for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        known = set(extents) - {1, None}
+        if len(known) > 1:
+            raise ShapeError(
+                f"{user}: shapes {listed(shapes)} do not broadcast. Counted from the last axis, extents must be equal "
+                "or 1: reshape an operand, or add an axis with x[:, None]."
+            )
+        result.append(known.pop() if known else None if None in extents else 1)
+    return tuple(result)
+
+
+def listed(shapes: Sequence[Shape]) -> str:
+    *others, last = map(str, shapes)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,101 @@
+"""The primitives that read no other value's elements."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbgraph.errors import GraphError, InternalError
+from nbgraph.graph import Type
+from nbgraph.loops.tensors import Given, Uniform, View
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import Order
+from nbgraph.primitives.base import Primitive
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Primitive):
+    """An array that each call supplies. Its layout is known once a call's signature is."""
+
+    type: Type
+    copy: bool = False  # into the arena, before anything reads it
+    layout: Layout | None = None
+
+    def infer(self, *operands: Type) -> Type:
+        return self.type
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        raise GraphError(f"The value depends on an input of type {self.type}, for which no array is given")
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        if self.layout is None:
+            raise InternalError("An input is lowered before its layout is known")
+        return View(Given(result.extents, result.dtype, ()), self.layout)
+
+
+@dataclass(frozen=True, eq=False)
+class Held(Primitive):
+    """A user's array, read where it lies on each call."""
+
+    array: np.ndarray
+
+    def infer(self, *operands: Type) -> Type:
+        return Type(self.array.shape, self.array.dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return self.array
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        return View(Given(result.extents, result.dtype, (), self.array), Layout.of(self.array))
+
+
+class Constant(Held):
+    """An array that nobody else can change, so that what follows from it may be computed once."""
+
+
+@dataclass(frozen=True)
+class Full(Primitive):
+    """One number at every position."""
+
+    type: Type
+    bits: bytes  # so that 0.0 differs from -0.0, and NaN equals itself
+
+    @classmethod
+    def of(cls, value: np.generic | np.ndarray, shape: tuple[int, ...] = ()) -> "Full":
+        return cls(Type(shape, value.dtype), value.tobytes())
+
+    @property
+    def value(self) -> np.generic:
+        return np.frombuffer(self.bits, self.type.dtype)[0]  # type: ignore[no-any-return]
+
+    def infer(self, *operands: Type) -> Type:
+        return self.type
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.value, self.type.extents)
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        number = Uniform((), result.dtype, (), self.value)
+        return View(number, number.whole().layout.broadcast(result.extents))
+
+
+@dataclass(frozen=True)
+class Count(Primitive):
+    """How many elements its operand has along these axes, as an int64."""
+
+    axes: tuple[int, ...]
+
+    def infer(self, *operands: Type) -> Type:
+        return Type((), np.dtype(np.int64))
+
+    def _number(self, shape: tuple[int, ...]) -> np.int64:
+        return np.int64(math.prod(shape[axis] for axis in self.axes))
+
+    def evaluate(self, *operands: np.ndarray) -> np.int64:
+        return self._number(operands[0].shape)
+
+    def settled(self, result: Type, *operands: Type) -> tuple[Primitive, int]:
+        return Full.of(self._number(operands[0].extents)), 0
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        return Full.of(self._number(operands[0].layout.shape)).lower(result, order)

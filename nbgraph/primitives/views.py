@@ -1,0 +1,118 @@
+"""The primitives that compute nothing, and only say where their elements come from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbgraph.errors import IndexingError, ShapeError
+from nbgraph.graph import Type
+from nbgraph.memory.layout import BasicIndex, Layout
+from nbgraph.primitives.base import Primitive, ViewPrimitive, broadcast_shape
+
+
+@dataclass(frozen=True)
+class Reshape(ViewPrimitive):
+    """In C order. One extent may be -1, for whatever is left."""
+
+    shape: tuple[int, ...]
+
+    def infer(self, *operands: Type) -> Type:
+        (x,) = operands
+        if self.shape.count(-1) > 1 or min(self.shape, default=0) < -1:
+            raise ShapeError(f"reshape: {self.shape} is no shape. Only one extent may be -1, and none lower.")
+        if not x.is_concrete:
+            return Type(tuple(None if extent == -1 else extent for extent in self.shape), x.dtype)
+        size, known = math.prod(x.extents), math.prod(extent for extent in self.shape if extent != -1)
+        if (known == 0 or size % known) if -1 in self.shape else size != known:
+            raise ShapeError(
+                f"reshape: shape {x.shape} has {size} elements, which do not make shape {self.shape}. "
+                "Choose extents with that product, or -1 for one of them."
+            )
+        return Type(tuple(size // known if extent == -1 else extent for extent in self.shape), x.dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[0].reshape(self.shape)
+
+    def view(self, result: Type, layout: Layout) -> Layout | None:
+        return layout.reshaped(result.extents)
+
+
+@dataclass(frozen=True)
+class Transpose(ViewPrimitive):
+    axes: tuple[int, ...]
+
+    def infer(self, *operands: Type) -> Type:
+        (x,) = operands
+        if sorted(self.axes) != list(range(len(x.shape))):
+            raise ShapeError(f"transpose: axes {self.axes} must name each axis of shape {x.shape} once")
+        return Type(tuple(x.shape[axis] for axis in self.axes), x.dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[0].transpose(self.axes)
+
+    def view(self, result: Type, layout: Layout) -> Layout:
+        return layout.select_axes(self.axes)
+
+
+@dataclass(frozen=True)
+class Broadcast(ViewPrimitive):
+    """To `shape` or, with none, to the shape that all operands broadcast to. Only the first one is read."""
+
+    shape: tuple[int, ...] | None
+
+    def infer(self, *operands: Type) -> Type:
+        x = operands[0]
+        if self.shape is None:
+            return Type(broadcast_shape("broadcast", [operand.shape for operand in operands]), x.dtype)
+        grows = all(old in (1, None, new) for old, new in zip(x.shape[::-1], self.shape[::-1], strict=False))
+        if not grows or len(x.shape) > len(self.shape) or min(self.shape, default=0) < 0:
+            raise ShapeError(
+                f"broadcast_to: shape {x.shape} cannot become {self.shape}. Only new axes and extents of 1 grow."
+            )
+        return Type(self.shape, x.dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return np.broadcast_arrays(*operands)[0] if self.shape is None else np.broadcast_to(operands[0], self.shape)
+
+    def view(self, result: Type, layout: Layout) -> Layout:
+        return layout.broadcast(result.extents)
+
+    def settled(self, result: Type, *operands: Type) -> tuple[Primitive, int] | None:
+        return (Broadcast(result.extents), 1) if self.shape is None else None
+
+
+@dataclass(frozen=True)
+class Index(ViewPrimitive):
+    """Basic indexing. A slice is a tuple `(start, stop, step)` here, because Python 3.11 cannot hash one."""
+
+    items: tuple[int | tuple[int | None, int | None, int | None] | None, ...]
+
+    @classmethod
+    def of(cls, key: BasicIndex) -> "Index":
+        return cls(tuple((item.start, item.stop, item.step) if isinstance(item, slice) else item for item in key))
+
+    @property
+    def key(self) -> BasicIndex:
+        return tuple(slice(*item) if isinstance(item, tuple) else item for item in self.items)
+
+    def infer(self, *operands: Type) -> Type:
+        (x,) = operands
+        axes = iter(enumerate(x.shape))
+        shape: list[int | None] = []
+        for item in self.key:
+            axis, extent = (None, 1) if item is None else next(axes)
+            if not isinstance(item, int):
+                shape.append(None if extent is None else len(range(extent)[item or slice(None)]))
+            elif extent is not None and not -extent <= item < extent:
+                raise IndexingError(
+                    f"index {item} is out of bounds for axis {axis} of shape {x.shape}: it must lie in "
+                    f"range({-extent}, {extent})"
+                )
+        return Type(tuple(shape), x.dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[0][(*self.key, ...)]
+
+    def view(self, result: Type, layout: Layout) -> Layout:
+        return layout.indexed(self.key)

@@ -1,0 +1,33 @@
+"""Which of a user's objects count as arrays, and how a call recognises the like of one."""
+
+import numpy as np
+
+from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
+from nbgraph.errors import UnsupportedError
+from nbgraph.memory.layout import Layout
+from nbgraph.primitives.base import supported
+
+_PLAIN_TYPES = (np.ndarray, np.memmap)
+
+
+def checked(array: np.ndarray | np.generic, user: str) -> np.ndarray:
+    """A plain ndarray on the same memory. Subclasses such as masked arrays and matrices change what operators mean."""
+    if isinstance(array, np.ndarray) and type(array) not in _PLAIN_TYPES:
+        raise UnsupportedError(
+            f"{user}: a {type(array).__name__} gives operators another meaning than an ndarray does. "
+            "Convert it with np.asarray, if that loses nothing."
+        )
+    return np.asarray(array, supported(array.dtype, user))
+
+
+def layout_of(array: np.ndarray) -> Layout:
+    """Strides that lead to no element do not count, so they cause no compilation."""
+    plain = Layout(array.shape, None, array.dtype)
+    if array.size == 0:
+        return plain
+    axes = zip(array.shape, array.strides, plain.strides, strict=True)
+    return Layout(array.shape, [own if extent > 1 else usual for extent, own, usual in axes], array.dtype)
+
+
+def pattern_of(array: np.ndarray | np.generic) -> ArrayPattern | ScalarPattern:
+    return ArrayPattern(type(array), layout_of(array)) if isinstance(array, np.ndarray) else ScalarPattern(type(array))

@@ -1,0 +1,49 @@
+"""The way through: specialise, simplify, schedule, record."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nbgraph.backends.cpu.native import Recording
+from nbgraph.backends.cpu.strategy import chunks
+from nbgraph.errors import SourceLine
+from nbgraph.primitives import Node
+from nbgraph.runtime.options import Options
+from nbgraph.runtime.recording import record
+from nbgraph.schedule import Output, Program, schedule
+from nbgraph.transforms import simplify, specialise
+
+
+@dataclass(frozen=True)
+class Source:
+    """A function as its user wrote it."""
+
+    inputs: tuple[Node, ...]
+    outputs: tuple[Output, ...]
+    lines: Mapping[int, SourceLine | None]  # by the ids of nodes
+
+
+class Compiled(NamedTuple):
+    program: Program
+    recording: Recording
+
+
+def plan_program(source: Source, bound: Mapping[Node, Node], options: Options) -> Program:
+    """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
+    values = specialise((output.value for output in source.outputs), bound)
+    if options.opt_level >= 1:
+        simpler = simplify([values[output.value] for output in source.outputs])
+        final = {written: simpler.get(value) for written, value in values.items()}
+    else:
+        final = dict(values)
+    inputs = [bound.get(node, node) for node in source.inputs]
+    outputs = [output._replace(value=final[output.value]) for output in source.outputs]  # type: ignore[arg-type]
+    program = schedule(inputs, outputs, source.lines, chunks, inline=options.opt_level >= 2)
+    places = {written.key: value and program.places.get(value.key) for written, value in final.items()}
+    return dataclasses.replace(program, places=places)
+
+
+def compile_source(source: Source, bound: Mapping[Node, Node], options: Options) -> Compiled:
+    program = plan_program(source, bound, options)
+    return Compiled(program, record(program, [output.callback for output in source.outputs], options))

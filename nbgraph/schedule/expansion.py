@@ -1,0 +1,150 @@
+"""How one element of a computed tensor is made of its operands' elements, inside a group's loops."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from nbgraph.loops.numbers import INT64
+from nbgraph.loops.reductions import REDUCTIONS
+from nbgraph.loops.restructure import LARGE_LOAD, SHORT, Chunks
+from nbgraph.loops.scalars import MULTIPLY_ADD
+from nbgraph.loops.tensors import Fold, Join, Map, Tensor, View
+from nbgraph.schedule.groups import Applied, Chosen, Form, Number, Reduced, Term
+from nbgraph.schedule.positions import Affine, Box, coordinates, indices, locate
+
+_LONGEST_UNROLLED = 16
+
+
+class NotAffineError(Exception):
+    """The element cannot be computed in these loops, so its tensor must be stored."""
+
+
+def is_product(fold: Fold) -> bool:
+    """Whether it is a matmul large enough for tiles: each factor has a long axis that the other ignores."""
+    if fold.reduction != "dot" or fold.dtype.kind != "f" or fold.length <= SHORT:
+        return False
+    a, b = (operand.layout.strides for operand in fold.operands)
+    owners = {
+        bool(a[axis]) for axis, extent in enumerate(fold.shape) if extent > SHORT and bool(a[axis]) != bool(b[axis])
+    }
+    return len(owners) == 2
+
+
+def is_unrolled(fold: Fold) -> bool:
+    return fold.length <= (1 if REDUCTIONS[fold.reduction].finds_index else SHORT)
+
+
+def _walks_columns(fold: Fold) -> bool:
+    layout = fold.operands[-1].layout
+    steps = [
+        abs(stride) if stride and extent > 1 else math.inf
+        for extent, stride in zip(layout.shape, layout.strides, strict=True)
+    ]
+    return layout.size >= LARGE_LOAD and steps.index(min(steps)) < len(fold.shape)
+
+
+class Expansion:
+    """The form of one term. `needs` collects the new terms, which become demands only if the tensor is inlined."""
+
+    def __init__(self, tensor: Tensor, term: Term, chunks: Chunks) -> None:
+        self.term, self.group, self.chunks = term, term.group, chunks
+        self.index = term.position // tensor.dtype.itemsize
+        self.is_root = term is self.group.term
+        self.needs: list[Term] = []
+        self.form = self._form(tensor)
+
+    def _form(self, tensor: Tensor) -> Form:
+        if isinstance(tensor, Map):
+            return Applied(tensor.function, tensor.dtype, self._elements(tensor.operands, self.index))
+        if isinstance(tensor, Join):
+            return self._choose(tensor)
+        assert isinstance(tensor, Fold)
+        if not is_unrolled(tensor) and (self.is_root or self._can_loop(tensor)):
+            return self._reduce(tensor)
+        if is_unrolled(tensor) or (tensor.length <= _LONGEST_UNROLLED and self._can_unroll(tensor)):
+            return self._unroll(tensor)
+        raise NotAffineError
+
+    def _element(self, view: View, index: Affine, box: Box) -> Term:
+        if (position := locate(index, view.layout, box, self.group.cuts)) is None:
+            raise NotAffineError
+        self.needs.append(Term(self.group, view.base, position, box))
+        return self.needs[-1]
+
+    def _elements(self, views: Sequence[View], index: Affine) -> tuple[Term, ...]:
+        return tuple(self._element(view, index, self.term.box) for view in views)
+
+    def _born(self, form: Form | None, position: Affine | None = None) -> Term:
+        return Term(self.group, None, position or Affine(), self.term.box, form)
+
+    def _can_loop(self, fold: Fold) -> bool:
+        """A reduction joins a kernel only if it then runs once for each result, and as fast as it would alone."""
+        group = self.group
+        if not self._needs_own_kernel(fold):
+            return group.make_row_of(self.term)
+        is_whole = not is_product(fold) or len(group.rows) <= sum(extent > 1 for extent in fold.shape)
+        return is_whole and not group.loops and not group.cuts and self.index.steps.keys() == set(group.rows)
+
+    def _needs_own_kernel(self, fold: Fold) -> bool:
+        return is_product(fold) or self.chunks(fold.size, fold.length, _walks_columns(fold)) > 1
+
+    @staticmethod
+    def _can_unroll(fold: Fold) -> bool:
+        return not is_product(fold) and not REDUCTIONS[fold.reduction].finds_index
+
+    def _reduce(self, fold: Fold) -> Form:
+        loop = self.group.loop(fold.length)
+        operands = self._elements(fold.operands, self.index * fold.length + loop)
+        self.group.is_sealed |= self._needs_own_kernel(fold)
+        for operand in operands:
+            operand.must_load = is_product(fold)
+        if REDUCTIONS[fold.reduction].finds_index:
+            operands += (self._born(None, loop),)
+        return Reduced(fold.reduction, fold.dtype, loop, operands)
+
+    def _unroll(self, fold: Fold) -> Form:
+        reduction = REDUCTIONS[fold.reduction]
+        if reduction.finds_index:
+            return Number(INT64.type(0))
+        function = MULTIPLY_ADD if reduction.name == "dot" else reduction.function
+        form: Form = Number(fold.dtype.type(reduction.identity(fold.dtype)))
+        for step in range(fold.length):
+            operands = self._elements(fold.operands, self.index * fold.length + step)
+            form = Applied(function, fold.dtype, (*operands, self._born(form)))
+        return form
+
+    def _choose(self, join: Join) -> Form:
+        box, group = self.term.box, self.group
+        inner = math.prod(join.shape[join.axis + 1 :])
+        shape = (math.prod(join.shape[: join.axis]), join.shape[join.axis], inner)
+        if (found := coordinates(self.index, shape, box, group.cuts)) is None:
+            raise NotAffineError
+        before, along, after = found
+        low, high = along.bounds(box)
+        ends = itertools.accumulate(view.layout.shape[join.axis] for view in join.operands)
+        spans = (
+            (view, range(end - view.layout.shape[join.axis], end))
+            for view, end in zip(join.operands, ends, strict=True)
+        )
+        met = [(view, span) for view, span in spans if span and span.start <= high and low < span.stop]
+        boxes = self._cut(along, [span for _, span in met]) if len(met) > 1 else [box]
+        chosen = {
+            span.start: self._element(view, (before * len(span) + along + -span.start) * inner + after, part)
+            for (view, span), part in zip(met, boxes, strict=True)
+            if part is not None
+        }
+        return Chosen(along, tuple(chosen), tuple(chosen.values()))
+
+    def _cut(self, along: Affine, spans: list[range]) -> list[Box | None]:
+        """For each span, the part of the box in which `along` lies in it."""
+        if len(along.steps) != 1:
+            raise NotAffineError
+        ((axis, step),) = along.steps.items()
+        whole, parts = indices(axis, self.term.box), []
+        for span in spans:
+            first, last = (span[0], span[-1]) if step > 0 else (span[-1], span[0])
+            start, stop = -((along.constant - first) // step), (last - along.constant) // step + 1
+            parts.append(range(max(start, whole.start), min(stop, whole.stop)))
+        if not self.group.cut(axis, {part.start for part in parts if part} - {0}, at_any_price=self.is_root):
+            raise NotAffineError
+        return [{**self.term.box, axis: part} if part else None for part in parts]

@@ -1,0 +1,119 @@
+"""A kernel under construction: the loops that compute one stored tensor, and the terms that it needs so far."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nbgraph.loops.restructure import SHORT
+from nbgraph.loops.tensors import Tensor
+from nbgraph.schedule.positions import Affine, Axis, Box, indices
+
+_MOST_PIECES = 32
+_LONGEST_ROW = 1 << 16
+_LONGEST_LONE_ROW = 1 << 13
+_MANY_ROWS = 8
+_LANES = 8
+
+
+@dataclass(eq=False)
+class Term:
+    """An element that a group needs, at `position` bytes into `tensor`. Its form says how the kernel gets it."""
+
+    group: "Group"
+    tensor: Tensor | None  # none for a term that is born with its form
+    position: Affine
+    box: Box
+    form: "Form | None" = None  # none for an element that is loaded
+    must_load: bool = False
+
+
+class Number(NamedTuple):
+    value: np.generic
+
+
+class Applied(NamedTuple):
+    function: str
+    dtype: np.dtype
+    operands: tuple[Term, ...]
+
+
+class Reduced(NamedTuple):
+    reduction: str
+    dtype: np.dtype
+    loop: Affine
+    operands: tuple[Term, ...]
+
+
+class Chosen(NamedTuple):
+    """The last operand whose start `coordinate` has reached. Cuts make that one operand throughout each piece."""
+
+    coordinate: Affine
+    starts: tuple[int, ...]
+    operands: tuple[Term, ...]
+
+
+Form = Number | Applied | Reduced | Chosen
+
+
+@dataclass(eq=False)
+class Group:
+    """The axes of the root are *rows*, but for those in `sweep`, which a row runs through after its reductions."""
+
+    root: Tensor
+    flat: Axis = field(init=False)
+    term: Term = field(init=False)
+    members: list[Tensor] = field(default_factory=list)
+    cost: int = 0
+    loops: dict[int, Affine] = field(default_factory=dict)  # the inner loop of each length, which reductions share
+    sweep: Affine = field(default_factory=Affine)
+    cuts: dict[Axis, set[int]] = field(default_factory=dict)
+    is_sealed: bool = False  # its reduction runs in tiles or chunks, and tolerates no other beside it
+
+    def __post_init__(self) -> None:
+        self.flat = Axis(self.root.size)
+        self.term = Term(self, self.root, Affine.flat([self.flat]) * self.root.dtype.itemsize, {})
+
+    @property
+    def rows(self) -> list[Axis]:
+        swept = self.sweep.steps
+        return [axis for axis, _ in self.flat.leaves() if axis not in swept]
+
+    def loop(self, length: int) -> Affine:
+        return self.loops.setdefault(length, Affine.flat([Axis(length)]))
+
+    def evaluations(self, term: Term) -> int:
+        """About how often the kernel would compute this term."""
+        used, rows = term.position.steps.keys(), self.rows
+        inner = math.prod(length for length, loop in self.loops.items() if used & loop.steps.keys())
+        hoisted = 1
+        while inner == 1 and rows and rows[-1] not in used:
+            hoisted *= rows.pop().extent
+        unrolled = max((axis.extent for axis in rows if axis not in used and axis.extent <= SHORT), default=1)
+        count = math.prod(len(indices(axis, term.box)) for axis in rows) * inner // unrolled
+        return count * (1 if hoisted <= SHORT else _LANES)  # a hoisted value takes a whole instruction for one lane
+
+    def make_row_of(self, term: Term) -> bool:
+        """Whether this term is needed once for each row, after making the axes that it ignores into a sweep."""
+        used, rows = term.position.steps.keys(), self.rows
+        if not used <= set(rows) or self.is_sealed:
+            return False
+        ignored = [axis for axis in rows if axis not in used]
+        if not ignored:
+            return True
+        length = math.prod(axis.extent for axis in ignored)
+        longest = _LONGEST_ROW if self.root.size >= length * _MANY_ROWS else _LONGEST_LONE_ROW
+        if self.loops or length > longest or any(axis in self.cuts for axis in ignored):
+            return False
+        self.sweep = self.loops[length] = Affine.flat(ignored)
+        return True
+
+    def cut(self, axis: Axis, places: set[int], *, at_any_price: bool) -> bool:
+        """Divides a row axis, so that each piece is a nest of its own."""
+        cuts = {**self.cuts, axis: self.cuts.get(axis, set()) | places}
+        is_too_many = math.prod(len(places) + 1 for places in cuts.values()) > _MOST_PIECES
+        if axis not in self.rows or self.is_sealed or (is_too_many and cuts != self.cuts and not at_any_price):
+            return False
+        self.cuts = cuts
+        return True

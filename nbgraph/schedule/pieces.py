@@ -1,0 +1,78 @@
+"""From a finished group to its nests: one for each piece that its cuts leave."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nbgraph.loops.nest import Access, Apply, Literal, Nest, NestBuilder, Reduce
+from nbgraph.loops.numbers import INT64
+from nbgraph.loops.scalars import CAST
+from nbgraph.loops.tensors import Tensor
+from nbgraph.schedule.groups import Applied, Chosen, Group, Number, Reduced, Term
+from nbgraph.schedule.positions import Affine, Box, indices
+
+
+def nests_of(group: Group, number_of: Callable[[Tensor], int]) -> Iterator[Nest]:
+    """`number_of` gives the buffer that a stored tensor lies in."""
+    if not group.root.size:
+        return
+    edges = [itertools.pairwise([0, *sorted(places), axis.extent]) for axis, places in group.cuts.items()]
+    for ranges in itertools.product(*edges):
+        yield _nest(group, {axis: range(*ends) for axis, ends in zip(group.cuts, ranges, strict=True)}, number_of)
+
+
+def _operands(term: Term, piece: Box) -> tuple[Term, ...]:
+    form = term.form
+    if isinstance(form, Chosen):
+        return (form.operands[bisect.bisect_right(form.starts, form.coordinate.bounds(piece)[0]) - 1],)
+    return form.operands if isinstance(form, Applied | Reduced) else ()
+
+
+def _terms(root: Term, piece: Box) -> dict[Term, tuple[Term, ...]]:
+    """The terms that a piece needs, each after its operands, and with them."""
+    done: dict[Term, tuple[Term, ...]] = {}
+    pending = [root]
+    while pending:
+        operands = _operands(pending[-1], piece)
+        if missing := [operand for operand in operands if operand not in done]:
+            pending += reversed(missing)
+        else:
+            done[pending.pop()] = operands
+    return done
+
+
+def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
+    terms = _terms(group.term, piece)
+    loops = [group.sweep, *(term.form.loop for term in terms if isinstance(term.form, Reduced))]
+    if len(loops) > 1:
+        axes = list(dict.fromkeys([*group.rows, *(axis for loop in loops for axis in loop.steps)]))
+    else:
+        axes = [axis for axis, _ in group.flat.leaves()]
+    builder = NestBuilder([len(indices(axis, piece)) for axis in axes], len(group.rows))
+
+    def access(tensor: Tensor | None, position: Affine) -> Access:
+        steps = position.steps
+        offset = position.constant + sum(step * indices(axis, piece).start for axis, step in steps.items())
+        return Access(None if tensor is None else number_of(tensor), offset, tuple(steps.get(a, 0) for a in axes))
+
+    values: dict[Term, int] = {}
+    dtypes: dict[int, np.dtype] = {}
+    for term, operand_terms in terms.items():
+        form, operands = term.form, tuple(values[operand] for operand in operand_terms)
+        if form is None:
+            dtype = INT64 if term.tensor is None else term.tensor.dtype
+            value = builder.load(dtype, access(term.tensor, term.position))
+        elif isinstance(form, Number):
+            value, dtype = builder.add(Literal.of(form.value)), form.value.dtype
+        elif isinstance(form, Reduced):
+            reduced = tuple(sorted(map(axes.index, form.loop.steps)))
+            value, dtype = builder.add(Reduce(form.dtype, form.reduction, reduced, operands)), form.dtype
+        elif isinstance(form, Chosen) or (form.function == CAST and dtypes[operands[0]] == form.dtype):
+            value, dtype = operands[0], dtypes[operands[0]]
+        else:
+            value, dtype = builder.add(Apply(form.dtype, form.function, operands)), form.dtype
+        values[term], dtypes[value] = value, dtype
+    builder.store(access(group.root, group.term.position), values[group.term])
+    return builder.finish()

@@ -1,0 +1,115 @@
+"""Positions in a tensor as affine functions of loop axes.
+
+A kernel starts as one flat loop over its result. To read an operand, the flat index must be taken apart into the
+operand's coordinates, and where that needs a division, the loop is split in two instead. So kernels never divide,
+and have exactly as many axes as their operands' layouts call for.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nbgraph.memory.layout import Layout
+
+
+@dataclass(eq=False)
+class Axis:
+    extent: int
+    parts: "tuple[Axis, Axis] | None" = None  # outer and inner, once it has been split
+
+    def leaves(self, step: int = 1) -> "Iterator[tuple[Axis, int]]":
+        """The axes that it has become, outermost first, and how far one step along each moves along this one."""
+        if self.parts:
+            outer, inner = self.parts
+            yield from outer.leaves(step * inner.extent)
+            yield from inner.leaves(step)
+        elif self.extent > 1:
+            yield self, step
+
+
+Box = Mapping[Axis, range]
+"""The part of the loops in which a position is used. An axis that is not named is whole."""
+
+
+def indices(axis: Axis, box: Box) -> range:
+    return box.get(axis) or range(axis.extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    constant: int = 0
+    _steps: Mapping[Axis, int] = field(default_factory=dict)
+
+    @classmethod
+    def flat(cls, axes: Sequence[Axis]) -> "Affine":
+        """Counts through these axes in C order."""
+        index = cls()
+        for axis in axes:
+            index = index * axis.extent + cls(0, {axis: 1})
+        return index
+
+    @property
+    def steps(self) -> dict[Axis, int]:
+        """The nonzero coefficients, by the axes as they are split now."""
+        steps: dict[Axis, int] = {}
+        for axis, step in self._steps.items():
+            for leaf, scaled in axis.leaves(step):
+                steps[leaf] = steps.get(leaf, 0) + scaled
+        return {axis: step for axis, step in steps.items() if step}
+
+    def __add__(self, other: "Affine | int") -> "Affine":
+        if isinstance(other, int):
+            return Affine(self.constant + other, self._steps)
+        steps = dict(self._steps)
+        for axis, step in other._steps.items():
+            steps[axis] = steps.get(axis, 0) + step
+        return Affine(self.constant + other.constant, steps)
+
+    def __mul__(self, factor: int) -> "Affine":
+        return Affine(self.constant * factor, {axis: step * factor for axis, step in self._steps.items()})
+
+    def __floordiv__(self, divisor: int) -> "Affine":
+        """Exact, for a position in bytes and the size of an element."""
+        return Affine(self.constant // divisor, {axis: step // divisor for axis, step in self.steps.items()})
+
+    def bounds(self, box: Box) -> tuple[int, int]:
+        """Its lowest and highest value."""
+        ends = [(step * indices(axis, box)[0], step * indices(axis, box)[-1]) for axis, step in self.steps.items()]
+        return self.constant + sum(map(min, ends)), self.constant + sum(map(max, ends))
+
+
+def _divide(index: Affine, radix: int, box: Box, fixed: Container[Axis]) -> tuple[Affine, Affine] | None:
+    """`divmod(index, radix)`, if both are affine in the box, or become so by splitting axes that are not fixed."""
+    while True:
+        steps = index.steps
+        rests = {axis: abs(step) % radix * (1 if step > 0 else -1) for axis, step in steps.items()}
+        low, high = Affine(index.constant, rests).bounds(box)
+        carry = low // radix
+        if high // radix == carry:
+            quotient = Affine(carry, {axis: (steps[axis] - rest) // radix for axis, rest in rests.items()})
+            return quotient, Affine(index.constant - carry * radix, rests)
+        for axis, rest in rests.items():
+            period = radix // abs(rest) if rest and radix % rest == 0 else axis.extent
+            if period < axis.extent and axis.extent % period == 0 and axis not in fixed:
+                axis.parts = Axis(axis.extent // period), Axis(period)
+                break
+        else:
+            return None
+
+
+def coordinates(index: Affine, shape: Sequence[int], box: Box, fixed: Container[Axis]) -> list[Affine] | None:
+    """The coordinates of a flat index, or `None` if they are not affine."""
+    found = []
+    for extent in reversed(shape[1:]):
+        if (divided := _divide(index, extent, box, fixed)) is None:
+            return None
+        index, coordinate = divided
+        found.append(coordinate)
+    return [index, *reversed(found)][: len(shape)]
+
+
+def locate(index: Affine, layout: Layout, box: Box, fixed: Container[Axis]) -> Affine | None:
+    """The byte at which a layout has the element with this flat index."""
+    layout = layout.coalesced()
+    if (found := coordinates(index, layout.shape, box, fixed)) is None:
+        return None
+    return sum((axis * stride for axis, stride in zip(found, layout.strides, strict=True)), Affine(layout.offset))

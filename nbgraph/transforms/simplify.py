@@ -1,0 +1,70 @@
+"""Rewrites that change no bit of any result. `x * 0`, `x - x` and `x + 0` are not among them: think of NaN and -0.0."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nbgraph.graph import Rewritten, nodes_of, rewrite
+from nbgraph.primitives import Broadcast, Constant, Copy, Elementwise, Full, Node, Primitive, Value, ViewPrimitive
+from nbgraph.primitives.interpreter import evaluate
+
+Rule = Callable[[Node], Node | None]
+
+_SMALL_CONSTANT = 1024
+
+
+def simplify(outputs: Sequence[Value]) -> Rewritten[Primitive]:
+    merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes()])
+    outputs = [merged[output] for output in outputs]
+    fused = rewrite(outputs, [fuse_multiply_add(outputs)])
+    return {old: fused[new] for old, new in merged.items() if new in fused}
+
+
+def fold_uniform(node: Node) -> Node | None:
+    """What treats all positions alike makes one number of one number, at any size."""
+    numbers = [value.node.operation for value in node.inputs]
+    if not (numbers and isinstance(node.operation, Elementwise | Copy | ViewPrimitive)):
+        return None
+    operands = [np.asarray(number.value) for number in numbers if isinstance(number, Full)]
+    if len(operands) < len(numbers):
+        return None
+    value = operands[0] if isinstance(node.operation, ViewPrimitive) else evaluate(node.operation, operands)
+    return Node(Full.of(value, node.types[0].extents), (), node.source)
+
+
+def fold_constants(node: Node) -> Node | None:
+    """Computes now what follows from constants alone, unless it is much larger than they are."""
+    sources = [value.node.operation for value in node.inputs]
+    if not sources or not all(isinstance(source, Constant | Full) for source in sources):
+        return None
+    held = sum(_distinct_elements(source.array) for source in sources if isinstance(source, Constant))
+    if not isinstance(node.operation, Broadcast) and math.prod(node.types[0].extents) > max(held, _SMALL_CONSTANT):
+        return None
+    array = evaluate(node.operation, [source.evaluate() for source in sources])
+    return Node(Constant(array) if array.ndim else Full.of(array), (), node.source)
+
+
+def _distinct_elements(array: np.ndarray) -> int:
+    return math.prod(extent for extent, stride in zip(array.shape, array.strides, strict=True) if stride)
+
+
+def merge_equal_nodes() -> Rule:
+    seen: dict[tuple[Primitive, tuple[Value, ...]], Node] = {}
+    return lambda node: seen.setdefault((node.operation, node.inputs), node)
+
+
+def fuse_multiply_add(outputs: Sequence[Value]) -> Rule:
+    """`a*b + c` becomes FUSE_MUL_ADD3, which still rounds twice, if nothing else needs the product."""
+    uses = Counter(value.node.source for node in nodes_of(outputs) for value in node.inputs)
+    uses.update(value.node.source for value in outputs)
+
+    def rule(node: Node) -> Node | None:
+        if node.operation == Elementwise("add"):
+            for product, other in (node.inputs, node.inputs[::-1]):
+                if product.node.operation == Elementwise("multiply") and uses[product.node.source] == 1:
+                    return Node(Elementwise("fuse_mul_add3"), (*product.node.inputs, other), node.source)
+        return None
+
+    return rule
