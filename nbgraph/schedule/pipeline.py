@@ -110,7 +110,8 @@ class _Assembly:
         place = Place(table[self.numbers[view.base]], view.layout)
         if callback is not None:
             return Step("callback", "host", oprs, place, reads, callback=callback)
-        names = list(dict.fromkeys(opr.name for opr in oprs))
+        *others, last = (opr.name for opr in oprs)
+        names = [*(name for name in dict.fromkeys(others) if name != last), last]
         if len(names) > _NAMED_OPERATORS:
             names[_NAMED_OPERATORS - 2 : -1] = ["..."]
         return Step("+".join(names), "kernel", oprs, place, reads, work.nests)
