@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (__file__, np.__file__))
+_LIBRARIES = sys.stdlib_module_names | {"nbgraph", "numpy"}
 
 
 class SourceLine(NamedTuple):
@@ -29,15 +29,17 @@ class SourceLine(NamedTuple):
 
 
 def users_line() -> SourceLine | None:
-    """The innermost line on the stack that belongs to neither nbgraph nor NumPy."""
+    """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS):
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Error(Exception):
     """The base of every error of nbgraph. `line` is the user's line that caused it."""
+
+    node: int | None = None  # the id of the user's node whose inference raised it
 
     def __init__(self, message: str, line: SourceLine | None = None) -> None:
         super().__init__(message)

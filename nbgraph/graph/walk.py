@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from nbgraph.errors import Error
 from nbgraph.graph.node import Kind, Node, Value
 
 Rewritten = dict[Value[Kind], Value[Kind]]
@@ -27,7 +28,11 @@ def rewrite(
     new: Rewritten[Kind] = {}
     for old in nodes_of(values):
         inputs = tuple(new[value] for value in old.inputs)
-        node = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+        try:
+            node = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+        except Error as error:
+            error.node = old.source
+            raise
         for rule in rules:
             node = rule(node) or node
         new.update(zip(old.outputs, node.outputs, strict=True))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbgraph.backends.cpu.native import Recording
 from nbgraph.backends.cpu.strategy import chunks
-from nbgraph.errors import SourceLine
+from nbgraph.errors import Error, SourceLine
 from nbgraph.primitives import Node
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import record
@@ -31,7 +31,11 @@ class Compiled(NamedTuple):
 
 def plan_program(source: Source, bound: Mapping[Node, Node], options: Options) -> Program:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
-    values = specialise((output.value for output in source.outputs), bound)
+    try:
+        values = specialise((output.value for output in source.outputs), bound)
+    except Error as error:  # the traceback shows the call, so the message names where the operator was written
+        error.line = error.line if error.node is None else source.lines[error.node]
+        raise
     if options.opt_level >= 1:
         simpler = simplify([values[output.value] for output in source.outputs])
         final = {written: simpler.get(value) for written, value in values.items()}
