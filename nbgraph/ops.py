@@ -11,7 +11,7 @@ import numpy as np
 from nbgraph.errors import ArgumentError, OptionError
 from nbgraph.frontend.eager import on_plain_arrays_too
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.operands import gather, handles
+from nbgraph.frontend.numpy_rules.operands import axes_of, gather, handles
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, promoted, where
 from nbgraph.loops.scalars import FUNCTIONS
 
@@ -57,7 +57,7 @@ def elemwise(mode: "Mode | str", *inputs: Any) -> Any:
     row = FUNCTIONS[Mode[name].value]
     if len(inputs) != row.arity:
         raise ArgumentError(f"elemwise: {name} takes {row.arity} inputs, not {len(inputs)}")
-    return on_plain_arrays_too(functools.partial(_elemwise, row.name), *inputs)
+    return on_plain_arrays_too(row.name, functools.partial(_elemwise, row.name), *inputs)
 
 
 def _elemwise(function: str, *inputs: Any) -> Any:
@@ -67,6 +67,8 @@ def _elemwise(function: str, *inputs: Any) -> Any:
     if function == "where":
         return where(*inputs)
     _, operands = gather(function, inputs)
+    if not any(isinstance(x, Handle) for x in operands):
+        operands = [*handles(function, operands)]
     dtypes = {x.dtype if isinstance(x, Handle) else None for x in operands}
     is_uniform = len(dtypes) == 1 and all(dtype is not None and dtype.kind in row.kinds for dtype in dtypes)
     return _UNFUSED[function](*operands) if function in _UNFUSED and not is_uniform else promoted(function, operands)
@@ -103,7 +105,7 @@ def gelu(x: Any, approximate: str = "none") -> Any:
             return 0.5 * x * elemwise(Mode.ERFC, x * -math.sqrt(0.5))
         return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))  # (1 + tanh(u)) / 2, with no cancelling
 
-    return on_plain_arrays_too(formula, x)
+    return on_plain_arrays_too("gelu", formula, x)
 
 
 def softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
@@ -111,12 +113,12 @@ def softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
 
     def formula(given: Any) -> Any:
         x = _as_floats("softmax", given)
-        if 0 in x.shape:
+        if any(x.shape[each] == 0 for each in axes_of("softmax", axis, x)):
             return x.copy()
         weights = np.exp(x - x.max(axis, keepdims=True))
         return weights / weights.sum(axis, keepdims=True)
 
-    return on_plain_arrays_too(formula, x)
+    return on_plain_arrays_too("softmax", formula, x)
 
 
 def _as_floats(user: str, thing: Any) -> Any:

@@ -29,9 +29,9 @@ _KEEP_TRACED = "Keep it in NumPy's functions (np.exp, not math.exp), or return i
 
 class Array(Handle, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **keywords: Any) -> Any:
+        if out is None or method != "__call__":
+            return call_ufunc(ufunc, method, operands, keywords if out is None else {**keywords, "out": out})
         result = call_ufunc(ufunc, method, operands, keywords)
-        if out is None:
-            return result
         if len(out) != 1 or not isinstance(out[0], Array):
             raise UnsupportedError(
                 f"{ufunc.__name__} would write a traced value into a plain array, which is not supported. "
@@ -71,6 +71,13 @@ class Array(Handle, NDArrayOperatorsMixin):
             raise AttributeError(f"{self!r} has no attribute {name!r}" if "_value" in vars(self) else name)
         raise UnsupportedAttributeError(f"ndarray.{name} is not supported on {self!r}. {WAY_OUT}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            raise UnsupportedAttributeError(
+                f"Assigning to .{name} of {self!r} is not supported. Make the new array with reshape, astype or where."
+            )
+        super().__setattr__(name, value)
+
     @property
     def size(self) -> int:
         return shapes.size(self)
@@ -105,7 +112,7 @@ class Array(Handle, NDArrayOperatorsMixin):
         return cast(Self, shapes.flatten(self, order))
 
     def copy(self, order: str = "C") -> Self:
-        return cast(Self, shapes.copy(self, order))
+        return cast(Self, shapes.copy(self, order)._scalar_if(self))
 
     def astype(self, *positional: Any, **keywords: Any) -> Any:
         return call_rule("astype", shapes.astype, (self, *positional), keywords)

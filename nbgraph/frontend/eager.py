@@ -6,23 +6,22 @@ from typing import Any
 import numpy as np
 
 from nbgraph.frontend.graph import Graph, Var
-from nbgraph.frontend.numpy_rules.operands import builder_of
+from nbgraph.frontend.numpy_rules.operands import array_of, builder_of
 from nbgraph.primitives import Held, interpret
-from nbgraph.runtime.arrays import checked
 
 
 class _Scratchpad(Graph):
     def _capture(self, array: np.ndarray) -> Var:
-        return self._apply(Held(checked(array, "An operand")))
+        return self._apply(Held(array))
 
 
-def on_plain_arrays_too(rule: Callable[..., Any], *operands: Any) -> Any:
+def on_plain_arrays_too(user: str, rule: Callable[..., Any], *operands: Any) -> Any:
     if builder_of(operands) is not None:
         return rule(*operands)
     graph = _Scratchpad()
     is_weak = [type(operand) in (bool, int, float) for operand in operands]
     lifted = [
-        operand if weak and not all(is_weak) else graph._capture(np.asanyarray(operand))
+        operand if weak and not all(is_weak) else graph._capture(array_of(operand, user))
         for operand, weak in zip(operands, is_weak, strict=True)
     ]
     result = rule(*lifted)

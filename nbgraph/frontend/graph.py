@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from nbgraph.errors import GraphError, ShapeError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Builder, Handle
-from nbgraph.frontend.numpy_rules.operands import dtype_named, integers
+from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
 from nbgraph.graph import Type, nodes_of
 from nbgraph.primitives import Constant, Input, Node, Primitive
-from nbgraph.runtime.arrays import checked
 from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.graph_function import GraphFunction
@@ -66,7 +65,7 @@ class Graph(Builder):
     def input(self, name: str, shape: int | Sequence[int | None], dtype: DTypeLike, *, copy: bool = False) -> Var:
         """An array that each call supplies. An extent of `None` is any. With `copy`, it is copied into the arena."""
         given = shape if isinstance(shape, tuple | list) else (shape,)
-        extents = tuple(None if extent is None else integers("input", "a shape", extent)[0] for extent in given)
+        extents = tuple(None if extent is None else integer("input", "an extent", extent) for extent in given)
         if any(extent is not None and extent < 0 for extent in extents):
             raise ShapeError(f"input {name!r}: shape {shape} has a negative extent. For any length, say None.")
         self._check_input_name(name)
@@ -77,7 +76,7 @@ class Graph(Builder):
 
     def constant(self, array: ArrayLike) -> Var:
         """A copy of the array, so that what follows from it may be computed while compiling."""
-        return self._apply(Constant(checked(np.asanyarray(array), "constant").copy("K")))
+        return self._apply(Constant(array_of(array, "constant").copy("K")))
 
     def compile(
         self, outputs: Any, *, inputs: Iterable[Var] | None = None, effects: Iterable[Var] = (), **options: Any

@@ -15,6 +15,8 @@ from nbgraph.schedule import Output
 
 
 class Handle:
+    _is_scalar = False
+
     def __init__(self, builder: "Builder", value: Value) -> None:
         self._builder, self._value = builder, value
 
@@ -33,11 +35,15 @@ class Handle:
     def _apply(self, primitive: Primitive, *others: "Handle") -> "Handle":
         return self._builder._apply(primitive, self, *others)
 
-    # NumPy tells apart what a pure graph does not. Only a tracer gives the next three a meaning.
+    # NumPy tells apart what a pure graph does not. Only a tracer gives the next four a meaning.
 
     def _as_scalar(self) -> "Handle":
         """With no axes, NumPy would give this value as a scalar, not as an array."""
         return self
+
+    def _scalar_if(self, other: "Handle") -> "Handle":
+        """The methods of a NumPy scalar give scalars."""
+        return self._as_scalar() if other._is_scalar else self
 
     def _laid_out_as(self, other: "Handle") -> "Handle":
         """NumPy would put this value into an `empty_like(other)`."""

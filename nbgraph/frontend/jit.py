@@ -94,7 +94,8 @@ class JitFunction:
                 warnings.warn(
                     f"{self!r} has been traced for {len(alike)} different values of its Python numbers, because it "
                     "needs their values: in an `if`, a range, a shape, an exponent or a `math` function. "
-                    "Use NumPy's functions on them, or pass them as NumPy scalars.",
+                    "Use NumPy's functions on them, or pass them as NumPy scalars. "
+                    "A function that stores a traced array outside itself is traced on every call too.",
                     RuntimeWarning,
                     stacklevel=3,
                 )

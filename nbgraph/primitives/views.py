@@ -1,7 +1,7 @@
 """The primitives that compute nothing, and only say where their elements come from."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -60,15 +60,16 @@ class Broadcast(ViewPrimitive):
     """To `shape` or, with none, to the shape that all operands broadcast to. Only the first one is read."""
 
     shape: tuple[int, ...] | None
+    user: str = field(default="broadcast_to", compare=False, repr=False)  # for an error that only a call reveals
 
     def infer(self, *operands: Type) -> Type:
         x = operands[0]
         if self.shape is None:
-            return Type(broadcast_shape("broadcast", [operand.shape for operand in operands]), x.dtype)
+            return Type(broadcast_shape(self.user, [operand.shape for operand in operands]), x.dtype)
         grows = all(old in (1, None, new) for old, new in zip(x.shape[::-1], self.shape[::-1], strict=False))
         if not grows or len(x.shape) > len(self.shape) or min(self.shape, default=0) < 0:
             raise ShapeError(
-                f"broadcast_to: shape {x.shape} cannot become {self.shape}. Only new axes and extents of 1 grow."
+                f"{self.user}: shape {x.shape} does not broadcast to {self.shape}. Only new axes and extents of 1 grow."
             )
         return Type(self.shape, x.dtype)
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from nbgraph.errors import ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.operands import broadcast, converted, dtype_named, gather
+from nbgraph.frontend.numpy_rules.operands import broadcast, converted, dtype_named, gather, memory_order
 from nbgraph.frontend.numpy_rules.registry import implements
-from nbgraph.frontend.numpy_rules.shapes import memory_order
 from nbgraph.primitives import Copy
 
 

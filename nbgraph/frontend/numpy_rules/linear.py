@@ -7,8 +7,8 @@ import numpy as np
 from nbgraph.errors import ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import cast, handles
-from nbgraph.frontend.numpy_rules.registry import described, implements, no_output
-from nbgraph.frontend.numpy_rules.shapes import index, ravel
+from nbgraph.frontend.numpy_rules.registry import described, implements
+from nbgraph.frontend.numpy_rules.shapes import copy, index, ravel
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, loop_dtypes
 from nbgraph.primitives import Matmul
 
@@ -34,17 +34,16 @@ def matmul(x1: Any, x2: Any, /) -> Handle:
 
 @implements(np.dot)
 def dot(a: Any, b: Any, out: None = None) -> Handle:
-    no_output("dot", out)
     left, right = handles("dot", [a, b])
     if not (left.ndim and right.ndim):
         return apply_ufunc(np.multiply, [left, right])
     if right.ndim > 2 and left.ndim > 1:
         raise UnsupportedError(f"dot({described([left, right])}) is not supported for a stack on the right. Use @.")
-    return matmul(left, right)
+    product = matmul(left, right)
+    return copy(product, "C") if product.ndim > 1 and not product._lies_in("C") else product
 
 
 @implements(np.outer)
 def outer(a: Any, b: Any, out: None = None) -> Handle:
-    no_output("outer", out)
     left, right = map(ravel, handles("outer", [a, b]))
     return apply_ufunc(np.multiply, [index(left, (..., None)), right])

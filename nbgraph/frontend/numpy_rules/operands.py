@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbgraph.errors import AxisError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.errors import AxisError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.graph import Shape
+from nbgraph.memory.order import Order
 from nbgraph.primitives import Broadcast, Cast, Full
 from nbgraph.primitives.base import broadcast_shape, supported
 from nbgraph.runtime.arrays import checked
@@ -30,6 +31,14 @@ def pinned(thing: Any) -> Any:
     return thing._pinned() if isinstance(thing, Deferred) else thing
 
 
+def array_of(thing: Any, user: str) -> np.ndarray:
+    try:
+        array = np.asanyarray(thing)
+    except ValueError as error:
+        raise ShapeError(f"{user}: {error} Give each of the nested lists the same length.") from None
+    return checked(array, user)
+
+
 def _operand(builder: Builder, thing: Any, user: str) -> Operand:
     if isinstance(thing, Handle):
         return thing
@@ -45,7 +54,7 @@ def _operand(builder: Builder, thing: Any, user: str) -> Operand:
         raise UnsupportedError(
             f"{user}: an operand is a {type(thing).__name__}, not an array or a number. Convert it with np.asarray."
         )
-    array = checked(np.array(thing), user)
+    array = array_of(thing, user)
     return builder._capture(array) if array.ndim else builder._apply(Full.of(array))
 
 
@@ -102,21 +111,21 @@ def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str) ->
     return operand._as_handle(dtype) if isinstance(operand, Deferred) else builder._apply(Full.of(value))
 
 
-def _stretched(x: Handle, shape: Shape, everything: Sequence[Handle]) -> Handle:
+def _stretched(user: str, x: Handle, shape: Shape, everything: Sequence[Handle]) -> Handle:
     if None in shape:
         others = [other for other in everything if other is not x and other.shape]
-        return x._apply(Broadcast(None), *others) if others else x
+        return x._apply(Broadcast(None, user), *others) if others else x
     if x.shape == shape:
         return x
     extents = tuple(map(operator.index, shape))  # type: ignore[arg-type]
     if isinstance(source := x._value.node.operation, Full):
         return x._builder._apply(Full.of(source.value, extents))
-    return x._apply(Broadcast(extents))
+    return x._apply(Broadcast(extents, user))
 
 
 def broadcast(user: str, operands: Sequence[Handle]) -> list[Handle]:
     shape = broadcast_shape(user, [operand.shape for operand in operands])
-    return [_stretched(operand, shape, operands) for operand in operands]
+    return [_stretched(user, operand, shape, operands) for operand in operands]
 
 
 def integers(user: str, what: str, value: Any) -> tuple[int, ...]:
@@ -125,6 +134,12 @@ def integers(user: str, what: str, value: Any) -> tuple[int, ...]:
     if not all(hasattr(pinned(item), "__index__") for item in items):
         raise DTypeError(f"{user}: {what} must be made of integers, not {value!r}")
     return tuple(map(operator.index, items))
+
+
+def integer(user: str, what: str, value: Any) -> int:
+    if not hasattr(pinned(value), "__index__") or getattr(value, "ndim", 0) > 0:
+        raise DTypeError(f"{user}: {what} must be one integer, not {value!r}")
+    return operator.index(value)
 
 
 def axes_of(user: str, axis: Any, x: Handle, added: int = 0) -> tuple[int, ...]:
@@ -142,9 +157,15 @@ def axes_of(user: str, axis: Any, x: Handle, added: int = 0) -> tuple[int, ...]:
 
 
 def axis_of(user: str, axis: Any, x: Handle, added: int = 0) -> int:
-    if axis is None or isinstance(axis, tuple | list):
-        raise DTypeError(f"{user}: axis must be one integer, not {axis!r}")
-    return axes_of(user, axis, x, added)[0]
+    return axes_of(user, integer(user, "axis", axis), x, added)[0]
+
+
+def memory_order(user: str, x: Handle, order: str | None) -> Order | None:
+    """The axes from outermost to innermost, or `None` to keep those of `x`."""
+    if order not in (None, "C", "F", "A", "K"):
+        raise DomainError(f"{user}: order must be 'C', 'F', 'A' or 'K', not {order!r}")
+    is_fortran = order == "F" or (order == "A" and x._lies_in("F") and not x._lies_in("C"))
+    return None if order in (None, "K") else tuple(range(x.ndim))[:: -1 if is_fortran else 1]
 
 
 def known(user: str, shape: Shape) -> tuple[int, ...]:

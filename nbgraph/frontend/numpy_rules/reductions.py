@@ -8,7 +8,7 @@ import numpy as np
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, dtype_named, known, pinned
-from nbgraph.frontend.numpy_rules.registry import WAY_OUT, implements, no_output
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT, implements
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.primitives import Count, Full, Index, Reduce
@@ -21,8 +21,7 @@ def _axes(user: str, axis: Any, x: Handle) -> tuple[int, ...]:
     return () if not x.ndim and axis in (0, -1) else tuple(sorted(axes_of(user, axis, x)))
 
 
-def _reduce(reduction: str, x: Handle, axis: Any, out: None, keepdims: bool) -> Handle:
-    no_output(reduction, out)
+def _reduce(reduction: str, x: Handle, axis: Any, keepdims: bool) -> Handle:
     axes = _axes(reduction, axis, x)
     result = x._apply(Reduce(reduction, axes))
     if keepdims and axes:
@@ -52,22 +51,22 @@ def _divided(total: Handle, count: Handle) -> Handle:
 
 @implements(np.sum)
 def sum_(a: Handle, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("sum", _widened("sum", a, dtype), axis, out, keepdims)
+    return _reduce("sum", _widened("sum", a, dtype), axis, keepdims)
 
 
 @implements(np.prod)
 def prod(a: Handle, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("prod", _widened("prod", a, dtype), axis, out, keepdims)
+    return _reduce("prod", _widened("prod", a, dtype), axis, keepdims)
 
 
 @implements(np.max, np.amax)
 def max_(a: Handle, axis: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("max", a, axis, out, keepdims)
+    return _reduce("max", a, axis, keepdims)
 
 
 @implements(np.min, np.amin)
 def min_(a: Handle, axis: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("min", a, axis, out, keepdims)
+    return _reduce("min", a, axis, keepdims)
 
 
 @implements(np.ptp)
@@ -77,12 +76,12 @@ def ptp(a: Handle, axis: Any = None, out: None = None, keepdims: bool = False) -
 
 @implements(np.any)
 def any_(a: Handle, axis: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("sum", cast(a, BOOL), axis, out, keepdims)
+    return _reduce("sum", cast(a, BOOL), axis, keepdims)
 
 
 @implements(np.all)
 def all_(a: Handle, axis: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    return _reduce("prod", cast(a, BOOL), axis, out, keepdims)
+    return _reduce("prod", cast(a, BOOL), axis, keepdims)
 
 
 @implements(np.count_nonzero)
@@ -90,23 +89,22 @@ def count_nonzero(a: Handle, axis: Any = None, *, keepdims: bool = False) -> Han
     return sum_(cast(a, BOOL), axis, keepdims=keepdims)
 
 
-def _search(reduction: str, x: Handle, axis: Any, out: None, keepdims: bool) -> Handle:
-    return _reduce(reduction, x, axis if axis is None or not x.ndim else axis_of(reduction, axis, x), out, keepdims)
+def _search(reduction: str, x: Handle, axis: Any, keepdims: bool) -> Handle:
+    return _reduce(reduction, x, axis if axis is None or not x.ndim else axis_of(reduction, axis, x), keepdims)
 
 
 @implements(np.argmax)
 def argmax(a: Handle, axis: Any = None, out: None = None, *, keepdims: bool = False) -> Handle:
-    return _search("argmax", a, axis, out, keepdims)
+    return _search("argmax", a, axis, keepdims)
 
 
 @implements(np.argmin)
 def argmin(a: Handle, axis: Any = None, out: None = None, *, keepdims: bool = False) -> Handle:
-    return _search("argmin", a, axis, out, keepdims)
+    return _search("argmin", a, axis, keepdims)
 
 
 @implements(np.mean)
 def mean(a: Handle, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Handle:
-    no_output("mean", out)
     dtype = _FLOAT64 if dtype is None and a.dtype.kind != "f" else dtype
     count = _count("mean", a, axis)
     return _divided(sum_(a, axis, dtype, keepdims=keepdims), count)
@@ -116,7 +114,6 @@ def mean(a: Handle, axis: Any = None, dtype: Any = None, out: None = None, keepd
 def var(
     a: Handle, axis: Any = None, dtype: Any = None, out: None = None, ddof: float = 0, keepdims: bool = False
 ) -> Handle:
-    no_output("var", out)
     freedom = apply_ufunc(np.maximum, [apply_ufunc(np.subtract, [_count("var", a, axis), pinned(ddof)]), 0])
     deviations = apply_ufunc(np.subtract, [a, mean(a, axis, dtype, keepdims=True)])
     return _divided(sum_(apply_ufunc(np.square, [deviations]), axis, dtype, keepdims=keepdims), freedom)
@@ -139,4 +136,4 @@ def norm(x: Handle, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     if rank != 1 or ord not in (1, math.inf, -math.inf):
         raise UnsupportedError(f"linalg.norm with ord={ord!r} over {rank} axes cannot be compiled. {WAY_OUT}")
     reduction = "sum" if ord == 1 else "max" if ord > 0 else "min"
-    return _reduce(reduction, apply_ufunc(np.absolute, [x]), axis, None, keepdims)
+    return _reduce(reduction, apply_ufunc(np.absolute, [x]), axis, keepdims)

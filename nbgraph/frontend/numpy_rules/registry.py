@@ -21,7 +21,10 @@ _signature = functools.cache(inspect.signature)
 
 
 def implements(*functions: Callable[..., Any]) -> Callable[[Rule], Rule]:
-    """A rule names its parameters as NumPy does, and leaves out those that it does not support."""
+    """A rule names its parameters as NumPy does, and leaves out those that it does not support.
+
+    `out` only keeps its place among them: `call_rule` refuses it.
+    """
 
     def register(rule: Rule) -> Rule:
         FUNCTIONS.update(dict.fromkeys(functions, rule))
@@ -36,17 +39,14 @@ def described(arguments: Sequence[Any]) -> str:
     )
 
 
-def no_output(name: str, out: object) -> None:
-    if out is not None:
-        raise UnsupportedError(f"{name}: out= writes to an array, which is not supported. Use the returned value.")
-
-
 def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     try:
-        _signature(rule).bind(*positional, **keywords)
+        given = _signature(rule).bind(*positional, **keywords).arguments
     except TypeError as error:
         accepted = ", ".join(_signature(rule).parameters)
         raise UnsupportedError(f"{name}({described(positional)}): {error}. It supports only: {accepted}.") from None
+    if given.get("out") is not None:
+        raise UnsupportedError(f"{name}: out= writes to an array, which is not supported. Use the returned value.")
     return rule(*positional, **keywords)
 
 

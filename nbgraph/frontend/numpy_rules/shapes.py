@@ -13,17 +13,20 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import (
     axes_of,
     axis_of,
-    cast,
+    common_dtype,
+    converted,
     dtype_named,
+    gather,
     handles,
+    integer,
     integers,
     known,
+    memory_order,
     pinned,
 )
-from nbgraph.frontend.numpy_rules.registry import described, implements, no_output
+from nbgraph.frontend.numpy_rules.registry import described, implements
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
 from nbgraph.graph import Shape
-from nbgraph.memory.order import Order
 from nbgraph.primitives import Broadcast, Concatenate, Copy, Index, Reshape, Transpose
 
 _ALL = slice(None)
@@ -33,8 +36,7 @@ def _basic(item: Any) -> Any:
     item = pinned(item)
     if isinstance(item, slice):
         parts = [
-            None if part is None else integers("slice", "a bound", part)[0]
-            for part in (item.start, item.stop, item.step)
+            None if end is None else integer("slice", "a bound", end) for end in (item.start, item.stop, item.step)
         ]
         if parts[2] == 0:
             raise DomainError("slice step cannot be zero")
@@ -65,14 +67,6 @@ def along(x: Handle, axis: int, item: int | slice) -> Handle:
     return index(x, (*[_ALL] * axis, item, ...))
 
 
-def memory_order(user: str, x: Handle, order: str | None) -> Order | None:
-    """The axes from outermost to innermost, or `None` to keep those of `x`."""
-    if order not in (None, "C", "F", "A", "K"):
-        raise DomainError(f"{user}: order must be 'C', 'F', 'A' or 'K', not {order!r}")
-    is_fortran = order == "F" or (order == "A" and x._lies_in("F") and not x._lies_in("C"))
-    return None if order in (None, "K") else tuple(range(x.ndim))[:: -1 if is_fortran else 1]
-
-
 @implements(np.copy)
 def copy(a: Handle, order: str | None = "K") -> Handle:
     return a._apply(Copy(a.dtype, memory_order("copy", a, order)))
@@ -81,10 +75,14 @@ def copy(a: Handle, order: str | None = "K") -> Handle:
 @implements(np.astype)
 def astype(x: Handle, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Handle:
     wanted = dtype_named(dtype, "astype")
+    if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
+        raise UnsupportedError(f"astype: casting={casting!r} is not supported. Leave it out.")
     if not np.can_cast(x.dtype, wanted, casting):
-        raise DTypeError(f"astype: casting={casting!r} does not allow {x.dtype} to become {wanted}")
+        raise DTypeError(f"astype: casting={casting!r} does not allow {x.dtype} to become {wanted}. Leave it out.")
     fits = order == "K" or any(map(x._lies_in, "CF" if order == "A" else [order]))
-    return x if not copy and wanted == x.dtype and fits else x._apply(Copy(wanted, memory_order("astype", x, order)))
+    if not copy and wanted == x.dtype and fits:
+        return x
+    return x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
 
 
 def _is_fortran(user: str, x: Handle, order: str | None) -> bool:
@@ -99,8 +97,8 @@ def reshape(a: Handle, shape: Any, order: str | None = "C") -> Handle:
     items = [-1 if extent is None else extent for extent in shape] if isinstance(shape, tuple | list) else shape
     extents = integers("reshape", "a shape", items)
     if _is_fortran("reshape", a, order):
-        return transpose(transpose(a)._apply(Reshape(extents[::-1])))
-    return a._apply(Reshape(extents))
+        return transpose(reshape(transpose(a), extents[::-1]))
+    return a._apply(Reshape(extents))._scalar_if(a)
 
 
 def flatten(a: Handle, order: str | None = "C") -> Handle:
@@ -115,7 +113,8 @@ def ravel(a: Handle, order: str | None = "C") -> Handle:
 
 @implements(np.transpose)
 def transpose(a: Handle, axes: Any = None) -> Handle:
-    return a._apply(Transpose(tuple(range(a.ndim))[::-1] if axes is None else axes_of("transpose", axes, a)))
+    order = tuple(range(a.ndim))[::-1] if axes is None else axes_of("transpose", axes, a)
+    return a._apply(Transpose(order))._scalar_if(a)
 
 
 @implements(np.swapaxes)
@@ -152,7 +151,7 @@ def squeeze(a: Handle, axis: Any = None) -> Handle:
     axes = axes_of("squeeze", axis, a)
     if any(a.shape[each] != 1 for each in axes):
         raise ShapeError(f"squeeze: axis {axis} of shape {a.shape} must have extent 1")
-    return a._apply(Index.of(tuple(0 if each in axes else _ALL for each in range(a.ndim))))
+    return a._apply(Index.of(tuple(0 if each in axes else _ALL for each in range(a.ndim))))._scalar_if(a)
 
 
 @implements(np.broadcast_to)
@@ -182,14 +181,14 @@ def atleast_2d(array: Handle, /) -> Handle:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, /, axis: Any = 0, out: None = None, *, dtype: Any = None) -> Handle:
-    no_output("concatenate", out)
-    parts = handles("concatenate", list(arrays))
+    builder, operands = gather("concatenate", list(arrays))
+    wanted = dtype_named(common_dtype(operands) if dtype is None else dtype, "concatenate")
+    if not all(np.can_cast(x.dtype, wanted, "same_kind") for x in operands if isinstance(x, Handle)):
+        raise DTypeError(f"concatenate: ({described(operands)}) cannot become {wanted}. Convert them with astype.")
+    parts = [converted(builder, x, wanted, "concatenate") for x in operands]
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
-    wanted = dtype_named(np.result_type(*(part.dtype for part in parts)) if dtype is None else dtype, "concatenate")
-    if not all(np.can_cast(part.dtype, wanted, "same_kind") for part in parts):
-        raise DTypeError(f"concatenate: ({described(parts)}) cannot become {wanted}. Convert them with astype.")
-    first, *others = (cast(part, wanted) for part in parts)
+    first, *others = parts
     return first._apply(Concatenate(axis_of("concatenate", axis, first)), *others)
 
 
@@ -250,7 +249,7 @@ def roll(a: Handle, shift: Any, axis: Any = None) -> Handle:
 
 @implements(np.diff)
 def diff(a: Handle, n: int = 1, axis: int = -1) -> Handle:
-    (times,), axis = integers("diff", "n", n), axis_of("diff", axis, a)
+    times, axis = integer("diff", "n", n), axis_of("diff", axis, a)
     if times < 0:
         raise DomainError(f"diff: n must not be negative, but is {times}")
     for _ in range(times):

@@ -1,5 +1,6 @@
 """Elementwise functions. NumPy itself says which dtypes a ufunc computes in."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,11 +17,12 @@ from nbgraph.frontend.numpy_rules.operands import (
     dtype_named,
     gather,
     in_range,
-    integers,
+    integer,
+    memory_order,
     pinned,
     sample,
 )
-from nbgraph.frontend.numpy_rules.registry import described, implements, no_output
+from nbgraph.frontend.numpy_rules.registry import described, implements
 from nbgraph.loops.numbers import BOOL
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise, Reduce
@@ -101,9 +103,11 @@ def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Ha
         return elementwise("multiply", square, base if number == 3 else square)
     if number in _EASY_POWERS:
         return elementwise(_EASY_POWERS[number], base)
-    result = elementwise("power", base, exponent)
     if dtype.kind == "i" and number is None:
-        _refuse_negative(builder, result, broadcast("power", [base, exponent])[1])
+        return _checked_power(builder, *broadcast("power", [base, exponent]))
+    result = elementwise("power", base, exponent)
+    if dtype.kind == "f" and number is None and not exponent.ndim:  # NumPy's root shows at -0.0 and -inf
+        return elementwise("where", apply_ufunc(np.equal, [exponent, 0.5]), elementwise("sqrt", base), result)
     return result
 
 
@@ -111,7 +115,9 @@ _EASY_POWERS = {-1: "reciprocal", 0.5: "sqrt", 1: "positive", 2: "square"}
 _NEGATIVE_POWER = "power: integers to negative integer powers are not allowed. Convert the base to a float dtype."
 
 
-def _refuse_negative(builder: Builder, result: Handle, exponent: Handle) -> None:
+def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
+    """The check is a step of its own, and the power may be computed or folded before it."""
+    result = elementwise("power", base, elementwise("relu", exponent))
     line = users_line()
 
     def check(count: np.ndarray) -> None:
@@ -120,6 +126,7 @@ def _refuse_negative(builder: Builder, result: Handle, exponent: Handle) -> None
 
     found = apply_ufunc(np.less, [exponent, 0])._apply(Reduce("sum", tuple(range(exponent.ndim))))
     builder._checks[result._value.node] = Output(found._value, callback=check)
+    return result
 
 
 @implements(np.where)
@@ -136,7 +143,6 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Handle:
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min: Any = None, max: Any = None) -> Handle:
     """A Python integer that no element can pass is no bound at all."""
-    no_output("clip", out)
     limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
     limits = {function: limit for function, limit in limits.items() if limit is not None}
     builder, (x, *bounds) = gather("clip", [a, *limits.values()])
@@ -157,14 +163,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
 
 @implements(np.round, np.around)
 def round_(a: Handle, decimals: int = 0, out: None = None) -> Handle:
-    no_output("round", out)
-    (places,) = integers("round", "decimals", decimals)
+    places = integer("round", "decimals", decimals)
     if a.dtype.kind in "iu" and places >= 0:
         return a._apply(Copy(a.dtype))._as_scalar()
-    if places == 0:
+    if places == 0 or a.dtype.kind == "b":
         return apply_ufunc(np.rint, [a])
     there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
-    scale = 10.0 ** abs(places)
-    return cast(
-        apply_ufunc(back, [apply_ufunc(np.rint, [apply_ufunc(there, [a, scale])]), scale]), a.dtype
-    )._as_scalar()
+    scale = math.prod([10.0] * min(abs(places), 309))  # rounded step by step, as NumPy's is
+    rounded = apply_ufunc(back, [apply_ufunc(np.rint, [apply_ufunc(there, [a, scale])]), scale])
+    return rounded._apply(Copy(a.dtype, memory_order("round", a, "A")))._as_scalar()

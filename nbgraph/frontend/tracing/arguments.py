@@ -28,7 +28,8 @@ def is_array(leaf: object) -> bool:
 
 
 def is_number(leaf: object) -> bool:
-    return type(leaf) in (bool, int, float)
+    """A bool is static instead, because no stand-in passes `flag is True`."""
+    return type(leaf) in (int, float)
 
 
 @dataclasses.dataclass

@@ -11,16 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nbgraph.errors import UnsupportedError, users_line
+from nbgraph.frontend.numpy_rules.operands import array_of
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import dense, own_order
 from nbgraph.memory.views import address_of, view_from
 from nbgraph.primitives import Constant, Held
-from nbgraph.runtime.arrays import checked
 
 
 def constant(array: ArrayLike) -> np.ndarray:
     """A copy that nothing can change. Where a compiled function reads it, it may be folded into what follows."""
-    plain = checked(np.asanyarray(array), "constant")
+    plain = array_of(array, "constant")
     order = own_order(Layout.of(plain))
     frozen = np.frombuffer(plain.transpose(order).tobytes(), plain.dtype)
     return dense(plain.shape, plain.dtype, order).view(frozen)
@@ -54,7 +54,8 @@ class Capture:
     def __init__(self, array: np.ndarray) -> None:
         owner = owner_of(array)
         self.memory, self.layout, self._line = Memory(owner), place_in(owner, array), users_line()
-        self._is_constant = isinstance(owner.base, bytes)
+        # An unpickled array lies in a `bytes` too, but can be written to.
+        self._is_constant = isinstance(owner.base, bytes) and not owner.flags.writeable
         may_change = not (self._is_constant or isinstance(owner, np.memmap))
         self._snapshot = np.array(array, order="K") if may_change else None
 

@@ -107,6 +107,8 @@ class TracedNumber(Deferred):
         if is_scalar and method == "__call__" and not keywords:
             call = f"{self._builder.open_prelude(self).constant(ufunc)}({', '.join(['{}'] * len(operands))})"
             return self._derive(ufunc, call, operands)
+        for target in keywords.get("out", ()):  # so that the write is refused if its target outlives the call
+            self._builder._capture(target)
         if is_scalar or "out" in keywords:
             return getattr(ufunc, method)(*map(pinned, operands), **keywords)
         return call_ufunc(ufunc, method, operands, keywords)
@@ -135,6 +137,9 @@ class TracedNumber(Deferred):
             raise AttributeError(name)
         return getattr(self._number if name in ("dtype", "shape", "ndim", "size") else self._pinned(), name)
 
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        return self._power(exponent) if modulus is None else pow(*map(pinned, (self, exponent, modulus)))
+
     def __copy__(self, memo: object = None) -> "TracedNumber":
         return self
 
@@ -148,7 +153,7 @@ class TracedNumber(Deferred):
     __truediv__, __rtruediv__ = _operators(operator.truediv, "/")
     __floordiv__, __rfloordiv__ = _operators(operator.floordiv, "//")
     __mod__, __rmod__ = _operators(operator.mod, "%")
-    __pow__, __rpow__ = _operators(operator.pow, "**")
+    _power, __rpow__ = _operators(operator.pow, "**")
     __and__, __rand__ = _operators(operator.and_, "&")
     __or__, __ror__ = _operators(operator.or_, "|")
     __xor__, __rxor__ = _operators(operator.xor, "^")

@@ -34,6 +34,9 @@ class Prelude:
     def require(self, condition: str) -> None:
         self._statements[f"if not ({condition}): return None"] = None
 
+    def serve_once(self) -> None:
+        self.require(f"next({self.constant(iter([True]))}, False)")
+
     def export(self, expression: str) -> int:
         """Hands a number to the kernels, and gives its position among those."""
         if expression not in self._exports:

@@ -1,7 +1,9 @@
 """The builder behind one run of a user's function."""
 
 import contextlib
+import gc
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +18,7 @@ from nbgraph.frontend.tracing.prelude import Prelude
 from nbgraph.frontend.tracing.tracer import Cell, Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.primitives import Broadcast, Input, Node, Primitive, ViewPrimitive
+from nbgraph.primitives import Broadcast, Cast, Full, Input, Node, Primitive, ViewPrimitive
 from nbgraph.primitives.base import supported
 from nbgraph.runtime.arrays import layout_of
 
@@ -36,14 +38,32 @@ class Trace(Builder):
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
+        self.made: list[weakref.ref[Tracer]] = []
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        was_tracing = is_tracing()
         _thread.is_tracing = self.is_open = True
         try:
             yield
+        except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
+            if isinstance(error.__cause__, TraceError) and str(error).startswith("setting an array element"):
+                raise error.__cause__ from None
+            raise
         finally:
-            _thread.is_tracing = self.is_open = False
+            _thread.is_tracing, self.is_open = was_tracing, False
+
+    def has_escaped(self) -> bool:
+        """After the run: whether the function has stored a traced array, as in `self.total = self.total + x`."""
+        self.arguments = [Tracer(self, x._value, x._cell, x._layout) for x in self.arguments]  # the function saw none
+        own = set(map(id, (*self.arguments, *self.numbers.values(), *self._latest_captures.values())))
+
+        def is_any_alive() -> bool:
+            return any(tracer() is not None and id(tracer()) not in own for tracer in self.made)
+
+        if is_any_alive():
+            gc.collect()
+        return is_any_alive()
 
     @property
     def inputs(self) -> tuple[Node, ...]:
@@ -92,7 +112,13 @@ class Trace(Builder):
         if isinstance(primitive, ViewPrimitive) and (layout := primitive.view(value.type, tracers[0]._layout)):
             writeable = tracers[0]._is_writeable and not isinstance(primitive, Broadcast)
             return Tracer(self, value, tracers[0]._cell, layout, writeable=writeable)
-        return Tracer.new(self, value, primitive.order(value.type, *(tracer._layout for tracer in tracers)))
+        layouts = [tracer._layout for tracer in tracers]
+        result = Tracer.new(self, value, primitive.order(value.type, *layouts))
+        if isinstance(primitive, Cast | Full):  # NumPy stores neither, so what they repeat has no say in an axis order
+            moves = layouts[0].strides if layouts else (0,) * result.ndim
+            strides = [stride if move else 0 for stride, move in zip(result.strides, moves, strict=True)]
+            result._layout = Layout(value.type.extents, strides, result.dtype)
+        return result
 
     def _capture(self, array: np.ndarray) -> Tracer:
         self.require_own()

@@ -9,8 +9,8 @@ import numpy as np
 from nbgraph.errors import DTypeError, ShapeError, UnsupportedError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.operands import cast
-from nbgraph.frontend.numpy_rules.ufuncs import elementwise, gather_as
+from nbgraph.frontend.numpy_rules.operands import broadcast, cast
+from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, dense, own_order
 from nbgraph.primitives import Value
@@ -34,8 +34,9 @@ class Tracer(Array):
 
     def __init__(self, trace: "Trace", value: Value, cell: Cell, layout: Layout, *, writeable: bool = True) -> None:
         super().__init__(trace, value)
-        self._layout, self._is_writeable, self._is_scalar = layout, writeable, False
+        self._layout, self._is_writeable = layout, writeable
         self._move_into(cell)
+        trace.made.append(weakref.ref(self))
 
     @classmethod
     def new(cls, trace: "Trace", value: Value, order: Order) -> "Tracer":
@@ -62,14 +63,11 @@ class Tracer(Array):
         return repr(self)
 
     def __pow__(self, exponent: Any) -> Any:
-        """An array takes a square root here and a scalar does not, which shows at -0.0 and -inf."""
-        if self._is_scalar and self.dtype.kind == "f" and type(exponent) is float and exponent == 0.5:
-            return elementwise("power", *gather_as(self.dtype, "power", [self, exponent]))
-        return super().__pow__(exponent)
-
-    def astype(self, *positional: Any, **keywords: Any) -> Any:
-        converted = super().astype(*positional, **keywords)
-        return converted._as_scalar() if self._is_scalar else converted
+        """A scalar lacks an array's shortcuts, which show in `(-0.0) ** 0.5` and in the dtype of `True ** 2`."""
+        if not self._is_scalar:
+            return super().__pow__(exponent)
+        may_be_root = isinstance(exponent, float | np.floating) and (isinstance(exponent, Handle) or exponent == 0.5)
+        return promoted("power", [self, exponent]) if may_be_root else np.power(self, exponent)
 
     def _as_scalar(self) -> Handle:
         if self.ndim or self._is_scalar:
@@ -95,8 +93,11 @@ class Tracer(Array):
                 f"{user} would write into {self!r}, which is an argument or shares its memory with another array. "
                 "That is not supported: write a = a + b in place of a += b."
             )
+        result, _ = broadcast(user, [result, self])
         if result.shape != self.shape:
-            raise ShapeError(f"{user}: a result of shape {result.shape} does not fit into shape {self.shape}")
+            raise ShapeError(
+                f"{user}: a result of shape {result.shape} does not fit into shape {self.shape}. Write a = a + b."
+            )
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise DTypeError(f"{user}: a {result.dtype} result cannot be written into {self!r}. Convert with astype.")
         written = Tracer.new(self._builder, cast(result, self.dtype)._value, own_order(self._layout))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from nbgraph.frontend.numpy_rules.operands import pinned
+
 
 class Branch(NamedTuple):
     type: type
@@ -21,7 +23,7 @@ def flatten(tree: Any, leaves: list[Any]) -> Branch | None:
     """Appends the leaves, depth first."""
     kind = type(tree)
     if kind is dict:
-        return Branch(dict, tuple(tree), tuple(flatten(item, leaves) for item in tree.values()))
+        return Branch(dict, tuple(map(pinned, tree)), tuple(flatten(item, leaves) for item in tree.values()))
     if kind in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return Branch(kind, None, tuple(flatten(item, leaves) for item in tree))
     leaves.append(tree)

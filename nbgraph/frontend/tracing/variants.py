@@ -27,6 +27,8 @@ def trace_variant(function: Callable[..., Any], arguments: Arguments, signature:
     trace = Trace()
     with forbid_random_draws(function, *arguments.statics), trace.running():
         results = _run(function, arguments, trace)
+    if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
+        trace.prelude.serve_once()
     source = Source(trace.inputs, (*trace._checks.values(), *results.outputs), trace._lines)
     captured = {node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()}
     program, recording = compile_source(source, captured, options)
