@@ -18,11 +18,11 @@ class Product:
     k: int
 
 
-def find_product(nest: Nest) -> Product | None:
+def find_product(nest: Nest, kinds: str = "f") -> Product | None:
     if len(nest.reductions) != 1 or len(nest.extents) != nest.rows + 1:
         return None
     ((result, dot),) = nest.reductions.items()
-    if dot.reduction != "dot" or dot.dtype.kind != "f" or nest.rows in nest.axes_of(nest.stores[0].access):
+    if dot.reduction != "dot" or dot.dtype.kind not in kinds or nest.rows in nest.axes_of(nest.stores[0].access):
         return None
     if not all(isinstance(nest.body[operand], Load) for operand in dot.operands):
         return None

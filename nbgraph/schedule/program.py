@@ -63,3 +63,4 @@ class Program:
     held: tuple[np.ndarray, ...]
     results: tuple[Layout, ...]
     places: Mapping[ValueKey, Place | None]  # none for a value that never lies in memory
+    constants: frozenset[int] = frozenset()  # the positions of the held arrays that never change
