@@ -110,8 +110,10 @@ class Trace(Builder):
         tracers = [operand for operand in operands if type(operand) is Tracer]
         value = self._value(primitive, *tracers)
         if isinstance(primitive, ViewPrimitive) and (layout := primitive.view(value.type, tracers[0]._layout)):
-            writeable = tracers[0]._is_writeable and not isinstance(primitive, Broadcast)
-            return Tracer(self, value, tracers[0]._cell, layout, writeable=writeable)
+            viewed = tracers[0]
+            cell = Cell(viewed._value, ()) if viewed._is_scalar else viewed._cell  # NumPy first makes it an array
+            writeable = viewed._is_writeable and not isinstance(primitive, Broadcast)
+            return Tracer(self, value, cell, layout, writeable=writeable)
         layouts = [tracer._layout for tracer in tracers]
         result = Tracer.new(self, value, primitive.order(value.type, *layouts))
         if isinstance(primitive, Cast | Full):  # NumPy stores neither, so what they repeat has no say in an axis order

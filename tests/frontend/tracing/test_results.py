@@ -20,6 +20,7 @@ SHARING = {
     "views of a Fortran-ordered value": lambda m: ((y := m.T * 2)[0], y.T.ravel()),
     "views of a converted value": lambda m: (y := m.mean(0, dtype="int8"), y[::-1]),
     "a broadcast of a value": lambda m: np.broadcast_to(m[0] * 2, (3, 6)),
+    "views of a scalar": lambda m: (top := m.max(), top[None], np.broadcast_to(top, 3)),
     "nothing": lambda m: None,
 }
 
