@@ -1,6 +1,7 @@
 """Compiles NumPy functions, and graphs built by hand, to fused vector kernels that run on one planned arena."""
 
 from nbgraph import memory, ops
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (
     ArgumentError,
     AxisError,
@@ -23,12 +24,14 @@ from nbgraph.frontend.graph import Graph, Var
 from nbgraph.frontend.jit import jit
 from nbgraph.frontend.tracing.captures import constant
 from nbgraph.memory import Layout, Overlap, overlap
+from nbgraph.runtime.device_calls import to_device
 from nbgraph.runtime.executable import Executable
 
 __all__ = [
     "ArgumentError",
     "AxisError",
     "DTypeError",
+    "DeviceArray",
     "DeviceError",
     "DomainError",
     "Error",
@@ -52,4 +55,5 @@ __all__ = [
     "memory",
     "ops",
     "overlap",
+    "to_device",
 ]

@@ -5,7 +5,7 @@ import functools
 import threading
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from nbgraph.backends.cpu.native import Binding, Entry, Signature
@@ -15,6 +15,8 @@ from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.trace import Trace, is_tracing
 from nbgraph.frontend.tracing.variants import Traced, trace_variant
+from nbgraph.runtime.cuda import CudaRecording
+from nbgraph.runtime.device_calls import DeviceCalls
 from nbgraph.runtime.executable import Executable, Latest
 from nbgraph.runtime.options import Options
 
@@ -30,6 +32,7 @@ class JitFunction:
         "__dict__",
         "__weakref__",
         "_bindings",
+        "_device_calls",
         "_entry",
         "_function",
         "_lock",
@@ -42,7 +45,8 @@ class JitFunction:
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
         self._lock = threading.RLock()
-        self._entry = Entry(self._miss)
+        self._entry = Entry(self._miss if options.gpu is None else self._call_on_device)
+        self._device_calls: DeviceCalls[_TracedFunction] = DeviceCalls(options.gpu or 0)
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
         self._bindings: tuple[Binding, ...] = ()
         self.__call__ = self._first_call
@@ -55,12 +59,13 @@ class JitFunction:
 
     def compile(self, /, *positional: Any, **keywords: Any) -> Executable:
         """The `Executable` behind these arguments. Nothing runs."""
-        return self._find(Arguments.of(positional, keywords))[0]
+        return self._find(Arguments.of(positional, keywords).placed(self._options.gpu))[0]
 
     def clear(self) -> None:
         """Forgets every trace, so that the next call runs the Python function again."""
         with self._lock:
             self._entry.clear()
+            self._device_calls.clear()
             self._traces.clear()
             self._watch()
 
@@ -68,6 +73,14 @@ class JitFunction:
         """Decorating a function costs nothing, so the native entry is only linked now."""
         self.__call__ = self._entry.function
         return self(*positional, **keywords)
+
+    def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
+        """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
+        if not is_tracing():
+            found, _, arrays, given = self._device_calls.find(positional, keywords)
+            if found is not None and holds(self._bindings) and (numbers := found.numbers_for(given)) is not None:
+                return found.run_on_device([*arrays, *numbers])
+        return self._miss(*positional, **keywords)
 
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
         arguments = Arguments.of(positional, keywords)
@@ -77,10 +90,16 @@ class JitFunction:
                 builder.require_own()
         if builders or is_tracing():
             return self._function(*positional, **keywords)
-        found, numbers = self._find(arguments)
+        arguments = arguments.placed(self._options.gpu)
+        with self._lock:  # so that no trace is remembered after it has been forgotten
+            found, numbers = self._find(arguments)
+            if arguments.is_on_device:
+                self._device_calls.remember(self._device_calls.find(positional, keywords)[1], found)
+        if arguments.is_on_device:
+            return found.run_on_device([*arguments.arrays, *numbers])
         return self._entry.run(found.traced.variant.recording, [*arguments.arrays, *numbers])
 
-    def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, tuple[float, ...]]":
+    def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, Sequence[float]]":
         """The trace that serves these arguments, and the numbers that its kernels take."""
         signature, given = arguments.signature(), tuple(arguments.numbers)
         with self._lock:
@@ -97,22 +116,24 @@ class JitFunction:
                     "Use NumPy's functions on them, or pass them as NumPy scalars. "
                     "A function that stores a traced array outside itself is traced on every call too.",
                     RuntimeWarning,
-                    stacklevel=3,
+                    stacklevel=3 if self._options.gpu is None else 4,
                 )
             new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options))
-            self._install(new, arguments.statics)
+            self._install(new, arguments)
             numbers = new.numbers_for(given)
             assert numbers is not None
             return new, numbers
 
-    def _install(self, new: "_TracedFunction", statics: list[Any]) -> None:
+    def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if len(self._traces) >= _MOST_VARIANTS:
             oldest = next(iter(self._traces))
             self._entry.remove(oldest.traced.variant)
+            self._device_calls.clear()
             del self._traces[oldest]
-        self._traces[new] = statics
+        self._traces[new] = arguments.statics
         self._watch()
-        self._entry.install(new.traced.variant)
+        if not arguments.is_on_device:
+            self._entry.install(new.traced.variant)
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""
@@ -137,9 +158,14 @@ class _TracedFunction(Executable):
     def __repr__(self) -> str:
         return f"<nbgraph.Executable of {self._owner._function!r}>"
 
-    def numbers_for(self, given: tuple[float, ...]) -> tuple[float, ...] | None:
+    def numbers_for(self, given: Sequence[float]) -> Sequence[float] | None:
         prelude = self.traced.variant.prelude
         return given if prelude is None else prelude(*given)
+
+    def run_on_device(self, inputs: list[Any]) -> Any:
+        recording = self.traced.variant.recording
+        assert isinstance(recording, CudaRecording)
+        return recording.run_on_device(inputs)
 
     def _latest(self) -> Latest:
         return Latest(self.traced.program, None)

@@ -3,11 +3,14 @@
 import numpy as np
 
 from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import UnsupportedError
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives.base import supported
 
 _PLAIN_TYPES = (np.ndarray, np.memmap)
+
+AnyArray = np.ndarray | DeviceArray
 
 
 def checked(array: np.ndarray | np.generic, user: str) -> np.ndarray:
@@ -20,7 +23,14 @@ def checked(array: np.ndarray | np.generic, user: str) -> np.ndarray:
     return np.asarray(array, supported(array.dtype, user))
 
 
-def layout_of(array: np.ndarray) -> Layout:
+def checked_anywhere(array: AnyArray | np.generic, user: str) -> AnyArray:
+    if not isinstance(array, DeviceArray):
+        return checked(array, user)
+    supported(array.dtype, user)
+    return array
+
+
+def layout_of(array: AnyArray) -> Layout:
     """Strides that lead to no element do not count, so they cause no compilation."""
     plain = Layout(array.shape, None, array.dtype)
     if array.size == 0:
@@ -29,5 +39,6 @@ def layout_of(array: np.ndarray) -> Layout:
     return Layout(array.shape, [own if extent > 1 else usual for extent, own, usual in axes], array.dtype)
 
 
-def pattern_of(array: np.ndarray | np.generic) -> ArrayPattern | ScalarPattern:
-    return ArrayPattern(type(array), layout_of(array)) if isinstance(array, np.ndarray) else ScalarPattern(type(array))
+def pattern_of(array: AnyArray | np.generic) -> ArrayPattern | ScalarPattern:
+    """The native entry must never be given the pattern of a `DeviceArray`, which it would read as an ndarray."""
+    return ScalarPattern(type(array)) if isinstance(array, np.generic) else ArrayPattern(type(array), layout_of(array))

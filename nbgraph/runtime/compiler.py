@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbgraph.backends.cpu.native import Recording
-from nbgraph.backends.cpu.strategy import chunks
 from nbgraph.errors import Error, SourceLine
-from nbgraph.primitives import Node
+from nbgraph.graph import nodes_of
+from nbgraph.primitives import Constant, Node
+from nbgraph.runtime.devices import device_of
 from nbgraph.runtime.options import Options
-from nbgraph.runtime.recording import record
 from nbgraph.schedule import Output, Program, schedule
 from nbgraph.transforms import simplify, specialise
 
@@ -43,11 +43,15 @@ def plan_program(source: Source, bound: Mapping[Node, Node], options: Options) -
         final = dict(values)
     inputs = [bound.get(node, node) for node in source.inputs]
     outputs = [output._replace(value=final[output.value]) for output in source.outputs]  # type: ignore[arg-type]
-    program = schedule(inputs, outputs, source.lines, chunks, inline=options.opt_level >= 2)
+    program = schedule(inputs, outputs, source.lines, device_of(options).chunks, inline=options.opt_level >= 2)
     places = {written.key: value and program.places.get(value.key) for written, value in final.items()}
-    return dataclasses.replace(program, places=places)
+    operations = (node.operation for node in nodes_of(output.value for output in outputs))
+    fixed = {id(operation.array) for operation in operations if isinstance(operation, Constant)}
+    constants = frozenset(position for position, array in enumerate(program.held) if id(array) in fixed)
+    return dataclasses.replace(program, places=places, constants=constants)
 
 
 def compile_source(source: Source, bound: Mapping[Node, Node], options: Options) -> Compiled:
     program = plan_program(source, bound, options)
-    return Compiled(program, record(program, [output.callback for output in source.outputs], options))
+    callbacks = [output.callback for output in source.outputs]
+    return Compiled(program, device_of(options).record(program, callbacks, options))

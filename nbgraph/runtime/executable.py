@@ -1,7 +1,7 @@
 """What every compiled function tells about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from nbgraph.errors import GraphError
@@ -20,7 +20,7 @@ class Handle(Protocol):
 
 class Latest(NamedTuple):
     program: Program
-    bases: tuple[int, ...] | None  # none before the program has run
+    bases: Sequence[int] | None  # none before the program has run
 
 
 class Executable(ABC):

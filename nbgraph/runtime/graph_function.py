@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from nbgraph.backends.cpu.native import Entry, Signature, Variant
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import ArgumentError, DTypeError, GraphError, RangeError, ShapeError
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import Input, Node
-from nbgraph.runtime.arrays import checked, layout_of, pattern_of
+from nbgraph.runtime.arrays import AnyArray, checked_anywhere, layout_of, pattern_of
 from nbgraph.runtime.compiler import Compiled, Source, compile_source
+from nbgraph.runtime.cuda import CudaRecording
+from nbgraph.runtime.device_calls import DeviceCalls, placed
 from nbgraph.runtime.executable import Executable, Latest
 from nbgraph.runtime.options import Options
 
@@ -32,7 +35,8 @@ class GraphFunction(Executable):
         self._source, self._names, self._options, self._returns_one = source, tuple(names), options, returns_one
         self._plans: dict[tuple[Layout, ...], _Plan] = {}
         self._lock = threading.RLock()
-        self._entry = Entry(self._miss)
+        self._entry = Entry(self._miss if options.gpu is None else self._call_on_device)
+        self._device_calls: DeviceCalls[CudaRecording] = DeviceCalls(options.gpu or 0)
         self.__call__ = self._entry.function
         types = [node.types[0] for node in source.inputs]
         if all(declared.is_concrete for declared in types):
@@ -43,7 +47,12 @@ class GraphFunction(Executable):
 
     def _latest(self) -> Latest:
         with self._lock:
+            bases: Sequence[int] | None
             recording, bases = self._entry.latest or (None, None)
+            recordings = (plan.compiled.recording for plan in self._plans.values())
+            if on_gpu := [each for each in recordings if isinstance(each, CudaRecording)]:
+                recording = max(on_gpu, key=lambda each: each.replay.latest[0])
+                _, bases = recording.replay.latest
             for plan in self._plans.values():
                 if recording is None or plan.compiled.recording is recording:
                     return Latest(plan.compiled.program, bases)
@@ -58,21 +67,32 @@ class GraphFunction(Executable):
             if len(self._plans) >= _MOST_PLANS:
                 for variant in self._plans.pop(next(iter(self._plans))).variants:
                     self._entry.remove(variant)
+                self._device_calls.clear()
             self._plans[layouts] = _Plan(Compiled(program, recording))
         return self._plans[layouts]
 
+    def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
+        """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
+        recording, _, arrays, _ = self._device_calls.find(positional, keywords)
+        return self._miss(*positional, **keywords) if recording is None else recording.run_on_device(arrays)
+
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
-        given = self._in_order(positional, keywords)
+        given = [placed(argument, self._options.gpu) for argument in self._in_order(positional, keywords)]
         arrays = [_fitted(*each) for each in zip(given, self._names, self._source.inputs, strict=True)]
         with self._lock:
             plan = self._plan(tuple(map(layout_of, arrays)))
-            is_native = all(isinstance(argument, np.ndarray | np.generic) for argument in given)
-            if is_native and tuple(keywords) == self._names[len(positional) :]:
+            recording = plan.compiled.recording
+            on_device = recording if isinstance(recording, CudaRecording) and DeviceArray in map(type, given) else None
+            is_plain = all(isinstance(argument, AnyArray | np.generic) for argument in given)
+            is_plain &= tuple(keywords) == self._names[len(positional) :]
+            if is_plain and on_device:
+                self._device_calls.remember(self._device_calls.find(positional, keywords)[1], on_device)
+            elif is_plain:
                 signature = Signature(tuple(map(pattern_of, given)), tuple(keywords))
                 if all(variant.signature != signature for variant in plan.variants):
-                    plan.variants.append(Variant(signature, None, plan.compiled.recording))
+                    plan.variants.append(Variant(signature, None, recording))
                     self._entry.install(plan.variants[-1])
-        return self._entry.run(plan.compiled.recording, arrays)
+        return on_device.run_on_device(arrays) if on_device else self._entry.run(recording, arrays)
 
     def _in_order(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
         rest = self._names[len(positional) :]
@@ -89,14 +109,14 @@ def _bound(node: Node, layout: Layout) -> Node:
     return Node(Input(Type(layout.shape, layout.dtype), node.operation.copy, layout), (), node.source)
 
 
-def _fitted(argument: Any, name: str, node: Node) -> np.ndarray:
+def _fitted(argument: Any, name: str, node: Node) -> AnyArray:
     """An array must have the declared dtype. Python's numbers and lists take it, if it is of their kind."""
     declared, user = node.types[0], f"input {name!r}"
     if isinstance(argument, int | float | list | tuple) and not isinstance(argument, np.generic):
         argument = _converted(argument, declared.dtype, user)
-    elif not isinstance(argument, np.ndarray | np.generic):
+    elif not isinstance(argument, AnyArray | np.generic):
         raise ArgumentError(f"{user} takes an ndarray, not a {type(argument).__name__}. Convert it with np.asarray.")
-    array = checked(argument, user)
+    array = checked_anywhere(argument, user)
     if array.dtype != declared.dtype:
         raise DTypeError(f"{user} is declared as {declared}, but the array is {array.dtype}. Convert it with astype.")
     extents = zip(declared.shape, array.shape, strict=False)

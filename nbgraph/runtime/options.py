@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -34,8 +35,14 @@ class Options:
             raise OptionError(f"threads must be a whole number of 1 or more, not {self.threads!r}")
         if not isinstance(self.fastmath, bool | np.bool_):
             raise OptionError(f"fastmath must be True or False, not {self.fastmath!r}")
-        if self.device not in ("cpu", "cpu:0"):
-            raise DeviceError(f"There is no device {self.device!r}. Use 'cpu'.")
+        if not (isinstance(self.device, str) and re.fullmatch("cpu(:0)?|cuda(:[0-9]+)?", self.device)):
+            raise DeviceError(f"There is no device {self.device!r}. Use 'cpu', 'cuda', or a number as in 'cuda:1'.")
+
+    @property
+    def gpu(self) -> int | None:
+        """The number of the CUDA device, or `None` for the CPU."""
+        kind, _, ordinal = self.device.partition(":")
+        return int(ordinal or 0) if kind == "cuda" else None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":

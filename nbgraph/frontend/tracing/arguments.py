@@ -15,16 +15,18 @@ from nbgraph.backends.cpu.native import (
     Signature,
     StaticPattern,
 )
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import DTypeError, UnsupportedError
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
-from nbgraph.runtime.arrays import checked, pattern_of
+from nbgraph.runtime.arrays import checked_anywhere, pattern_of
+from nbgraph.runtime.device_calls import placed
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_ufunc__", "__dlpack__", "__cuda_array_interface__")
 _MUTABLE = (collections.abc.MutableSequence, collections.abc.MutableSet, collections.abc.MutableMapping, memoryview)
 
 
 def is_array(leaf: object) -> bool:
-    return issubclass(type(leaf), np.ndarray | np.number | np.bool_)
+    return issubclass(type(leaf), np.ndarray | np.number | np.bool_ | DeviceArray)
 
 
 def is_number(leaf: object) -> bool:
@@ -42,6 +44,14 @@ class Arguments:
     def of(cls, positional: tuple[Any, ...], keywords: dict[str, Any]) -> "Arguments":
         leaves: list[Any] = []
         return cls(flatten((*positional, *keywords.values()), leaves), leaves, tuple(keywords))
+
+    def placed(self, gpu: int | None) -> "Arguments":
+        """As a function for this GPU, or for the CPU, sees them."""
+        return Arguments(self.tree, [placed(leaf, gpu) for leaf in self.leaves], self.keywords)
+
+    @property
+    def is_on_device(self) -> bool:
+        return DeviceArray in map(type, self.leaves)
 
     @property
     def arrays(self) -> list[Any]:
@@ -80,7 +90,7 @@ def _pattern(branch: Branch | None, leaves: Iterator[Any]) -> Pattern:
 def _leaf_pattern(leaf: Any) -> Pattern:
     kind = type(leaf)
     if is_array(leaf):
-        checked(leaf, "An argument")
+        checked_anywhere(leaf, "An argument")
         return pattern_of(leaf)
     if is_number(leaf):
         return NumberPattern(kind)

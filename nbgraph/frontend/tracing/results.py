@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.backends.cpu.native import Owners, Recording, Result
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in
@@ -42,7 +43,11 @@ class _Leaf:
 
     def of(self, sources: Sequence[Any]) -> Any:
         source = sources[self.source]
-        return source if self.layout is None else view_from(np.asarray(source), self.layout, self.writeable)
+        if self.layout is None:
+            return source
+        if isinstance(source, DeviceArray):
+            return source.view(self.layout)
+        return view_from(np.asarray(source), self.layout, self.writeable)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,7 +20,7 @@ from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import Broadcast, Cast, Full, Input, Node, Primitive, ViewPrimitive
 from nbgraph.primitives.base import supported
-from nbgraph.runtime.arrays import layout_of
+from nbgraph.runtime.arrays import AnyArray, layout_of
 
 _thread = threading.local()
 
@@ -77,15 +77,15 @@ class Trace(Builder):
             return TracedNumber(self, name, leaf)
         if not is_array(leaf):
             return leaf
-        tracer = self._input(np.asarray(leaf), argument=len(self.arguments))
+        tracer = self._input(leaf, argument=len(self.arguments))
         tracer._is_scalar = isinstance(leaf, np.generic)
         self.arguments.append(tracer)
         return tracer
 
-    def _input(self, array: np.ndarray, argument: int | None = None) -> Tracer:
+    def _input(self, array: AnyArray, argument: int | None = None) -> Tracer:
         dtype = supported(array.dtype, "An array")
         value = self._value(Input(Type(array.shape, dtype), layout=layout_of(array)))
-        return Tracer(self, value, Cell(value, argument=argument), Layout.of(array))
+        return Tracer(self, value, Cell(value, argument=argument), Layout(array.shape, array.strides, array.dtype))
 
     def number_input(self, expression: str, dtype: np.dtype) -> Tracer:
         self.require_own()

@@ -1,0 +1,34 @@
+"""How a GPU should run a nest: which threads share a row, what each holds in registers, and what cuBLAS does."""
+
+from nbgraph.backends.cuda.strategy.gemm import Gemm, gemms_of
+from nbgraph.backends.cuda.strategy.kernel import BLOCK, Homes, Launch, Target
+from nbgraph.backends.cuda.strategy.rows import row_launch
+from nbgraph.backends.cuda.strategy.tiles import product_launch, transpose_launch
+from nbgraph.loops.nest import Nest
+from nbgraph.loops.product import find_product
+from nbgraph.loops.restructure import unroll_short_rows
+
+__all__ = ["Gemm", "Homes", "Launch", "Target", "chunks", "launches_of"]
+
+_LONGEST_LONE_ROW = 1 << 15
+_LONGEST_LONE_COLUMN = 1 << 10
+
+
+def launches_of(nest: Nest, homes: Homes, target: Target, *, has_blas: bool, is_aligned: bool) -> list[Launch | Gemm]:
+    """Unless every base `is_aligned` for the widest access, kernels move one element at a time."""
+    if product := find_product(nest, kinds="biuf"):
+        if not (has_blas and (found := gemms_of(nest, product, homes))):
+            return [product_launch(nest, product, homes, target)]
+        gemms, epilogue = found
+        return [*gemms, row_launch(epilogue, homes, target, is_aligned)] if epilogue else [*gemms]
+    if nest.reductions:
+        return [row_launch(unroll_short_rows(nest), homes, target, is_aligned)]
+    return [transpose_launch(nest, homes) or row_launch(nest, homes, target, is_aligned)]
+
+
+def chunks(target: Target, rows: int, length: int, walks_columns: bool) -> int:
+    """Blocks cannot wait for each other, so a reduction with too few rows to fill the card takes two launches."""
+    if walks_columns:
+        return min(length // 128, target.capacity // max(rows, 1)) if length >= _LONGEST_LONE_COLUMN else 1
+    blocks = 2 * target.capacity // BLOCK
+    return min(length // 4096, blocks // max(rows, 1)) if length >= _LONGEST_LONE_ROW else 1

@@ -1,0 +1,102 @@
+"""The way in for arrays that lie on a GPU. The native entry cannot read them, so a key built in Python finds a plan."""
+
+import functools
+import types
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbgraph.backends.cuda.arrays import DeviceArray
+from nbgraph.backends.cuda.devices import open_gpu
+from nbgraph.backends.cuda.foreign import adopted, is_on_gpu
+from nbgraph.backends.cuda.gpu import Gpu
+from nbgraph.errors import DeviceError
+from nbgraph.runtime.arrays import checked
+from nbgraph.runtime.options import Options
+
+_MOST_KEYS = 1024
+_NEVER_ARRAYS = frozenset({types.ModuleType, types.FunctionType, types.NoneType, str, bool})
+
+Plan = TypeVar("Plan")
+
+
+def placed(argument: Any, ordinal: int | None) -> Any:
+    """The argument as a function for this GPU, or for the CPU, sees it: any array on a GPU becomes a `DeviceArray`."""
+    if not is_on_gpu(argument):
+        return argument
+    if ordinal is None:
+        raise DeviceError(
+            f"A {type(argument).__name__} lies on a GPU, but the function runs on the CPU. "
+            "Compile it with device='cuda', or copy the array to the host."
+        )
+    return adopted(argument, open_gpu(ordinal))
+
+
+def to_device(array: ArrayLike, device: str = "cuda") -> DeviceArray:
+    """A copy of a host array on a GPU, for use in many calls. An array that is there already is not copied."""
+    if (ordinal := Options(device=device).gpu) is None:
+        raise DeviceError(f"to_device takes a GPU, such as 'cuda', not {device!r}. For the way back, see to_numpy().")
+    if isinstance(resident := placed(array, ordinal), DeviceArray):
+        return resident
+    plain = checked(np.asanyarray(array), "to_device")
+    return DeviceArray.copy_of(plain if plain.flags.forc else plain.copy("K"), open_gpu(ordinal))
+
+
+class DeviceCalls(Generic[Plan]):
+    """What has served each kind of call before."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._ordinal = ordinal
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    @functools.cached_property
+    def _gpu(self) -> Gpu:
+        return open_gpu(self._ordinal)
+
+    def find(
+        self, positional: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[Plan | None, tuple[Any, ...] | None, list[Any], list[float]]:
+        """A plan if there is one, a key to `remember` one under, and the call's arrays and numbers, depth first."""
+        parts: list[Any] = []
+        arrays: list[Any] = []
+        numbers: list[float] = []
+        self._read((*positional, keywords) if keywords else positional, parts, arrays, numbers)
+        key = (len(keywords), *parts)
+        try:
+            return self._plans.get(key), key, arrays, numbers
+        except Exception:  # a user's object may refuse to be hashed or compared
+            return None, None, arrays, numbers
+
+    def _read(self, items: Iterable[Any], key: list[Any], arrays: list[Any], numbers: list[float]) -> None:
+        for item in items:
+            kind = type(item)
+            if kind is float or kind is int:
+                key.append(kind)
+                numbers.append(item)
+            elif kind in _NEVER_ARRAYS:
+                key += kind, item
+            elif kind is dict:
+                key += kind, tuple(item), tuple(map(type, item))
+                self._read(item.values(), key, arrays, numbers)
+            elif kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
+                key += kind, len(item)
+                self._read(item, key, arrays, numbers)
+            elif issubclass(kind, (np.ndarray, np.number, np.bool_)):
+                key += kind, item.shape, item.strides, item.dtype
+                arrays.append(item)
+            elif (array := adopted(item, self._gpu)) is not None:
+                key += DeviceArray, array.shape, array.strides, array.dtype
+                arrays.append(array)
+            else:
+                key += kind, item
+
+    def remember(self, key: tuple[Any, ...] | None, plan: Plan) -> None:
+        if len(self._plans) >= _MOST_KEYS:
+            self.clear()
+        if key is not None:
+            self._plans[key] = plan
+
+    def clear(self) -> None:
+        self._plans.clear()
