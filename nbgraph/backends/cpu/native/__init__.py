@@ -2,9 +2,11 @@
 
 `records` says what an `Entry` is told, and `tables` turns that into words. The code that reads them is one module
 for all functions: `dispatch` finds a variant through `matching`, `execution` gives it memory from `frames` and
-`recycling`, and `replay` walks its steps, with the help of `threads`.
+`recycling`, and `replay` walks its steps, with the help of `threads`. `callables` lets a Python object stand in
+front of all this at no cost in allocations.
 """
 
+from nbgraph.backends.cpu.native.callables import NativeCallable
 from nbgraph.backends.cpu.native.entry import Entry
 from nbgraph.backends.cpu.native.frames import Frames, aligned_bytes
 from nbgraph.backends.cpu.native.records import (
@@ -20,6 +22,7 @@ from nbgraph.backends.cpu.native.records import (
     Owners,
     Pattern,
     Recording,
+    Region,
     Result,
     ScalarPattern,
     SequencePattern,
@@ -39,10 +42,12 @@ __all__ = [
     "GlobalBinding",
     "HostCall",
     "KernelCall",
+    "NativeCallable",
     "NumberPattern",
     "Owners",
     "Pattern",
     "Recording",
+    "Region",
     "Result",
     "ScalarPattern",
     "SequencePattern",

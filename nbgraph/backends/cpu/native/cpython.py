@@ -19,10 +19,13 @@ AnyStruct = TypeVar("AnyStruct", bound=Struct)
 SWAPPED = ord(">" if sys.byteorder == "little" else "<")
 """The one mark of a foreign byte order. The native order has three."""
 
+WRITEABLE = 0x400
+"""NumPy's flag."""
+
 _NUMPY_FUNCTIONS = {"PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 _KNOWN_OBJECTS = {
     known.__name__: known for known in (int, float, tuple, Exception, MemoryError, np.ndarray, np.generic)
-} | {"None": None}
+} | {"None": None, "True": True}
 
 
 class Object(Struct):
@@ -135,6 +138,33 @@ class Array(Object):
     strides = Link(Pointer)
     base = Link(Object)
     dtype = Link(DType)
+    flags = Integer(I32)
+
+
+class Type(Sized):
+    other_fields = Storage(18 * WORD)
+    flags = Integer()
+
+
+class Forwarder(Object):
+    """A `NativeCallable`."""
+
+    vectorcall = Link(Pointer)
+    target = Link(Object)
+
+
+class _TypeSpecification(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("basicsize", ctypes.c_int),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.c_void_p),
+    )
+
+
+class _TypeSlot(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("address", ctypes.c_void_p))
 
 
 def exception_is_set(code: Code) -> Vector:
@@ -174,6 +204,14 @@ def c_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def new_type(name: bytes, size: int, flags: int, slots: dict[int, int]) -> type:
+    """A type whose instances have `size` bytes. `slots` has the address that goes with each of CPython's numbers."""
+    table = (_TypeSlot * (len(slots) + 1))(*(_TypeSlot(*slot) for slot in slots.items()))
+    specification = _TypeSpecification(name, size, 0, flags, ctypes.addressof(table))
+    made: type = c_function("PyType_FromSpec", ctypes.py_object, ctypes.c_void_p)(ctypes.byref(specification))
+    return made
+
+
 def imports(**objects: object) -> dict[str, int]:
     """The addresses of NumPy's C functions, and of the objects that `Object.known` names, these among them."""
     open_capsule = c_function(
@@ -200,6 +238,7 @@ def check_layouts() -> None:
     # A pointer is followed only once its neighbours have been found where they should be.
     checks: dict[str, Callable[[], bool]] = {
         "object": lambda: read(Object.type, cell) == id(types.CellType),
+        "type": lambda: read(Type.flags, Table) == Table.__flags__,
         "tuple": lambda: read(Tuple.length, pair) == 2 and words(id(pair) + tuple.__basicsize__, 1) == (id(owner),),
         "list": lambda: read(List.length, items) == 2 and words(read(List.items, items), 1) == (id(owner),),
         "cell": lambda: read(Cell.contents, cell) == id(array),
@@ -213,6 +252,7 @@ def check_layouts() -> None:
         "ndarray": lambda: (
             [read(field, array) for field in (Array.data, Array.ndim, Array.base, Array.dtype)]
             == [array.ctypes.data, 2, id(owner), id(array.dtype)]
+            and read(Array.flags, array) == array.flags.num
             and words(read(Array.shape, array), 2) == array.shape
             and words(read(Array.strides, array), 2) == array.strides
         ),

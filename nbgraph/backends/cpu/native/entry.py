@@ -6,12 +6,23 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from nbgraph.backends.cpu.ir.pointer import WORD
 from nbgraph.backends.cpu.native import dispatch
 from nbgraph.backends.cpu.native.frames import Frames
 from nbgraph.backends.cpu.native.library import native_library
-from nbgraph.backends.cpu.native.records import Binding, Recording, Variant
+from nbgraph.backends.cpu.native.records import Binding, KernelCall, Recording, Variant
 from nbgraph.backends.cpu.native.structs import Table
-from nbgraph.backends.cpu.native.tables import EntryRow, bindings_table, recording_table, variant_table
+from nbgraph.backends.cpu.native.tables import (
+    EntryRow,
+    VariantRow,
+    bindings_table,
+    recording_table,
+    step_threads,
+    variant_table,
+)
+from nbgraph.errors import InternalError
 
 
 class Entry:
@@ -33,6 +44,7 @@ class Entry:
             "bindings": self._bindings,
             "idle_arenas": self.frames.idle,
             "grow_arena": self.frames.grow,
+            "turns": self.frames.turns or 0,
             "latest_recording": self._latest_recording,
             "latest_bases": self._latest_bases,
         }
@@ -50,11 +62,23 @@ class Entry:
     @property
     def latest(self) -> tuple[Recording, tuple[int, ...]] | None:
         """The run that started last, and the addresses of its bases. Removing its variant forgets it."""
-        recording, bases = self._latest_recording.cell_contents, self._latest_bases[:]
-        return (recording, tuple(memoryview(bases).cast("Q"))) if isinstance(recording, Recording) else None
+        recording, words = self._latest_recording.cell_contents, memoryview(self._latest_bases[:]).cast("Q")
+        return (recording, tuple(words[1 : 1 + words[0]])) if isinstance(recording, Recording) else None
 
     def install(self, variant: Variant) -> None:
-        self._variants.insert(0, variant_table(variant))
+        table, recording = variant_table(variant), variant.recording
+        inputs = table[VariantRow.input_count.offset // WORD]
+        # Room for `latest`, so that not even a first call has to allocate it.
+        words = 2 + inputs + len(recording.held) + len(recording.results)
+        self._latest_bases.extend(bytes(max(0, words * WORD - len(self._latest_bases))))
+        self._variants.insert(0, table)
+
+    def prepare(self, recording: Recording) -> None:
+        """Link the entry, build the table and start the threads now, which `recording`'s first call otherwise does."""
+        recording_table(recording, allocates=False)
+        _ = self.function, self._run
+        kernels = (step for step in recording.steps if isinstance(step, KernelCall))
+        native_library().start_workers(max((step_threads(step, recording.threads) for step in kernels), default=1) - 1)
 
     def remove(self, variant: Variant) -> None:
         """Calls that are running it finish undisturbed. Nothing happens if it is not installed."""
@@ -74,6 +98,13 @@ class Entry:
         """From now on, every call misses while one of these is broken."""
         self._bindings.cell_contents = bindings_table(tuple(bindings))
 
-    def run(self, recording: Recording, inputs: Iterable[object]) -> Any:
-        """Run `recording` unchecked on arrays, NumPy scalars and numbers, which are in the order of its bases."""
-        return self._run(recording_table(recording), *inputs)
+    def run(self, recording: Recording, inputs: Iterable[object], results: Iterable[np.ndarray] | None = None) -> Any:
+        """Run `recording` unchecked on arrays, NumPy scalars and numbers, which are in the order of its bases.
+
+        It writes to `results` if they are given, and allocates its own if not.
+        """
+        if results is not None:
+            results = tuple(results)
+            if len(results) != len(recording.results) or not all(isinstance(each, np.ndarray) for each in results):
+                raise InternalError(f"a recording must be given {len(recording.results)} arrays as its results")
+        return self._run(recording_table(recording, allocates=results is None), results, *inputs)

@@ -2,17 +2,25 @@
 
 from typing import NoReturn
 
-from nbgraph.backends.cpu.ir import I32, Code, Pointer, Variable, Vector
+from nbgraph.backends.cpu.ir import BOOL, I32, Code, Pointer, Variable, Vector
 from nbgraph.backends.cpu.ir.pointer import WORD
-from nbgraph.backends.cpu.native.cpython import Array, Object, Objects, Scalar, exception_is, low_bits, new_tuple
-from nbgraph.backends.cpu.native.frames import lease_arena, return_arena
+from nbgraph.backends.cpu.native.cpython import (
+    WRITEABLE,
+    Array,
+    Object,
+    Objects,
+    Scalar,
+    call_with_integer,
+    exception_is,
+    low_bits,
+    new_tuple,
+)
+from nbgraph.backends.cpu.native.frames import end_turn, lease_arena, return_arena, take_turn
 from nbgraph.backends.cpu.native.recycling import new_lease
 from nbgraph.backends.cpu.native.replay import replay
-from nbgraph.backends.cpu.native.routines import Routine
-from nbgraph.backends.cpu.native.tables import EntryRow, RecordingRow, ResultRow, Returns
+from nbgraph.backends.cpu.native.routines import Flag, Routine
+from nbgraph.backends.cpu.native.tables import EntryRow, RecordingRow, RegionRow, ResultRow, Returns
 from nbgraph.errors import InternalError, OutOfMemoryError
-
-_WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE
 
 
 def out_of_memory() -> NoReturn:
@@ -21,6 +29,10 @@ def out_of_memory() -> NoReturn:
 
 def unusable_input(value: object) -> NoReturn:
     raise InternalError(f"an input must be an array, a NumPy scalar or a number, not {type(value).__name__}")
+
+
+def unusable_region(base: int) -> NoReturn:
+    raise InternalError(f"a region must lie in an input, a held array or a given result, not in base {base}")
 
 
 def _new_array(code: Code, result: ResultRow, data: Pointer, flags: int) -> Object:
@@ -43,7 +55,7 @@ def _new_result(code: Code, result: ResultRow) -> Object:
         code.finish(array)
     lease = new_lease(code, result.block_bytes)
     code.finish_if(lease.is_null, code.null)
-    array = _new_array(code, result, lease.block.data, _WRITEABLE)
+    array = _new_array(code, result, lease.block.data, WRITEABLE)
     with code.when(array.is_null, likely=False):
         lease.release()
         code.finish(code.null)
@@ -67,22 +79,49 @@ def _base_of(code: Code, owner: Object, spare_word: Pointer) -> Pointer:
     return Object.known(code, "unusable_input").call_with(owner)
 
 
+@Routine
+def _are_apart(code: Code, first: RegionRow, owners: Objects, count: Vector) -> Flag:
+    """Whether each pair of regions is disjoint. Only bases below `count` exist yet."""
+    no = code.constant(False, BOOL)
+
+    def span(region: RegionRow) -> tuple[Vector, Vector]:
+        with code.when(region.base >= count, likely=False):
+            call_with_integer(code, Object.known(code, "unusable_region"), region.base)
+            code.finish(no)
+        base = _base_of(code, owners.item(region.base), code.stack_words(1))
+        code.finish_if(base.is_null, no)
+        return base.address + region.low, base.address + region.high
+
+    cursor: Variable[Pointer] = Variable(first)
+    with code.forever() as checking:
+        pair = RegionRow.of(cursor.value)
+        checking.leave_if(pair.base == 0)
+        (low, high), (other_low, other_high) = span(pair), span(pair.nth(1))
+        code.finish_if((low < other_high) & (other_low < high), no)
+        cursor.value = pair.nth(2)
+    return code.constant(True, BOOL)
+
+
 def _remember(code: Code, entry: EntryRow, recording: RecordingRow, bases: Pointer, count: Vector) -> None:
     """Note this run as the entry's latest, or fail the call.
 
     The recording goes last, because dropping the one before may run any code.
     """
-    with code.when(entry.latest_bases.length != count * WORD, likely=False):
-        code.finish_if(code.call("PyByteArray_Resize", I32, entry.latest_bases, count * WORD) != 0, code.null)
+    nbytes = (1 + count) * WORD
+    with code.when(entry.latest_bases.length < nbytes, likely=False):
+        code.finish_if(code.call("PyByteArray_Resize", I32, entry.latest_bases, nbytes) != 0, code.null)
     latest: Pointer = code.call("PyByteArray_AsString", Pointer, entry.latest_bases)
+    latest[0] = count
     with code.loop(0, count) as index:
-        latest[index] = bases[index]
+        latest[1 + index] = bases[index]
     with code.when(~entry.latest_recording.contents.equals(recording.source), likely=False):
         code.call("PyCell_Set", I32, entry.latest_recording, recording.source)
 
 
 @Routine
-def _compute(code: Code, entry: EntryRow, recording: RecordingRow, owners: Objects, count: Vector) -> Object:
+def _compute(
+    code: Code, entry: EntryRow, recording: RecordingRow, owners: Objects, count: Vector, allocated: Vector
+) -> Object:
     bases, spare_words = code.stack_words(count), code.stack_words(count)
     with code.loop(0, count) as index:
         base = _base_of(code, owners.item(index), spare_words + index * WORD)
@@ -92,7 +131,7 @@ def _compute(code: Code, entry: EntryRow, recording: RecordingRow, owners: Objec
     code.finish_if(~replay(code, recording, bases, owners, count), code.null)
 
     results = owners.after(count - recording.result_count)
-    with code.loop(0, recording.result_count) as index:
+    with code.loop(0, allocated) as index:
         with code.when(recording.results.nth(index).as_scalar != 0):
             results[index] = Object.returned_by(code, "PyArray_Return", results.item(index))
             code.finish_if(results.item(index).is_null, code.null)
@@ -107,27 +146,55 @@ def _compute(code: Code, entry: EntryRow, recording: RecordingRow, owners: Objec
     return assembled
 
 
-@Routine
-def execute(code: Code, entry: EntryRow, recording: RecordingRow, inputs: Objects, input_count: Vector) -> Object:
-    """The caller keeps the recording and the inputs alive."""
+def _compute_in_arena(
+    code: Code, entry: EntryRow, recording: RecordingRow, owners: Objects, count: Vector, missing: Vector
+) -> Object:
+    """`owners` lacks the arena, and the `missing` results at its end."""
+    outcome = Variable(code.null)
     arena = lease_arena(code, entry.idle_arenas, entry.grow_arena, recording.arena_bytes)
-    code.finish_if(arena.is_null, code.null)
+    with code.when(~arena.is_null, likely=True):
+        owners[0] = arena
+        results, allocated = owners.after(count - missing), Variable(code.word(0))
+        with code.forever() as allocating:
+            index = allocated.value
+            allocating.leave_if(index == missing)
+            results[index] = _new_result(code, recording.results.nth(index))
+            allocating.leave_if(results.item(index).is_null)
+            allocated.value = index + 1
+        with code.when(allocated.value == missing, likely=True):
+            outcome.value = _compute(code, entry, recording, owners, count, missing)
+        results.release(allocated.value)
+        return_arena(code, entry.idle_arenas, arena)
+    return Object.of(outcome.value)
+
+
+@Routine
+def execute(
+    code: Code,
+    entry: EntryRow,
+    recording: RecordingRow,
+    inputs: Objects,
+    input_count: Vector,
+    given: Objects,
+    apart: RegionRow,
+) -> Object:
+    """The caller keeps the recording, the inputs and the `given` results alive. Those and `apart` may be null.
+
+    If two regions meet, nothing happens, and the answer is null with no exception set.
+    """
     count = 1 + input_count + recording.held_count + recording.result_count
-    owners = Objects.on_stack(code, count)
-    owners[0] = arena
+    owners, missing = Objects.on_stack(code, count), Variable(recording.result_count)
     owners.after(1).fill(inputs, input_count)
     owners.after(1 + input_count).fill(recording.held, recording.held_count)
-    results = owners.after(count - recording.result_count)
-
-    allocated, outcome = Variable(code.word(0)), Variable(code.null)
-    with code.forever() as allocating:
-        index = allocated.value
-        allocating.leave_if(index == recording.result_count)
-        results[index] = _new_result(code, recording.results.nth(index))
-        allocating.leave_if(results.item(index).is_null)
-        allocated.value = index + 1
-    with code.when(allocated.value == recording.result_count, likely=True):
-        outcome.value = _compute(code, entry, recording, owners, count)
-    results.release(allocated.value)
-    return_arena(code, entry.idle_arenas, arena)
-    return Object.of(outcome.value)
+    with code.when(~given.is_null):
+        owners.after(count - recording.result_count).fill(given, recording.result_count)
+        missing.value = code.word(0)
+    with code.when(~apart.is_null):
+        code.finish_if(~_are_apart(code, apart, owners, count - missing.value), code.null)
+    turns = entry.turns
+    with code.when(~turns.is_null):
+        code.finish_if(~take_turn(code, turns), code.null)
+    outcome = _compute_in_arena(code, entry, recording, owners, count, missing.value)
+    with code.when(~turns.is_null):
+        end_turn(code, turns)
+    return outcome

@@ -14,7 +14,14 @@ from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 
 _BUILTINS: tuple[Routine, ...] = (dispatch.enter, dispatch.run)
-_EXPORTS: tuple[Routine, ...] = (recycling.trim_stock, recycling.end_lease, recycling.expose_lease, *_BUILTINS)
+_EXPORTS: tuple[Routine, ...] = (
+    recycling.trim_stock,
+    recycling.end_lease,
+    recycling.expose_lease,
+    threads.start_workers,
+    dispatch.forward,
+    *_BUILTINS,
+)
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 
 
@@ -49,16 +56,16 @@ class NativeLibrary:
                 dispatch.unusable_prelude,
                 execution.out_of_memory,
                 execution.unusable_input,
+                execution.unusable_region,
                 replay.kernel_failed,
             )
         }
         imports = cpython.imports(**self._callbacks) | {"stock": self.stock.address, "pool": self._pool.ctypes.data}
         self._library = Library(code, tuple(routine.name for routine in _EXPORTS), imports)
         self.stock.connect(self._library)
+        self.start_workers = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.address(threads.start_workers))
         self._definitions = {
-            routine: _MethodDefinition(
-                routine.name.encode(), self._library.address(routine.name), _FASTCALL_WITH_KEYWORDS, None
-            )
+            routine: _MethodDefinition(routine.name.encode(), self.address(routine), _FASTCALL_WITH_KEYWORDS, None)
             for routine in _BUILTINS
         }
         self._new_builtin = cpython.c_function(
@@ -67,6 +74,9 @@ class NativeLibrary:
         # Workers, leases and builtins use all this until the process ends, which is after modules are torn down.
         cpython.c_function("Py_IncRef", None, ctypes.py_object)(self)
 
+    def address(self, routine: Routine) -> int:
+        return self._library.address(routine.name)
+
     def builtin(self, routine: Routine, table: Table) -> Callable[..., Any]:
         """`routine` as a Python function, which passes `table` before its arguments and keeps it alive."""
         function: Callable[..., Any] = self._new_builtin(ctypes.byref(self._definitions[routine]), table, None)
@@ -74,6 +84,11 @@ class NativeLibrary:
 
 
 _libraries: list[NativeLibrary] = []
+
+
+def linked_library() -> NativeLibrary | None:
+    """The library, if anything has needed it yet."""
+    return _libraries[0] if _libraries else None
 
 
 def native_library() -> NativeLibrary:

@@ -37,7 +37,7 @@ def _require_layout(code: Code, pattern: PatternRow, array: Array) -> None:
     with code.when(~actual.equals(wanted), likely=False):
         same_order = (actual.byte_order == SWAPPED) == (wanted.byte_order == SWAPPED)
         _require((actual.kind == wanted.kind) & (actual.itemsize == wanted.itemsize) & same_order)
-    _require(array.ndim == pattern.count)
+    _require((array.ndim == pattern.count) & (array.flags & pattern.flags == pattern.flags))
     with code.loop(0, pattern.count) as index:
         axis = pattern.axes.nth(index)
         _require((array.shape[index] == axis.extent) & ((array.strides[index] ^ axis.stride) & axis.stride_mask == 0))

@@ -17,7 +17,8 @@ from nbgraph.memory.layout import Layout
 Owners = tuple[Any, ...]
 """The Python object behind each base: a 64-byte aligned `uint8` array for the arena, then the arrays and numbers.
 
-A result that is `as_scalar` is a 0-d array for a `HostCall`, and already a scalar for `Recording.returns`.
+A result that is `as_scalar` is a 0-d array for a `HostCall`, and already a scalar for `Recording.returns`. A result
+that the caller gives stays the array that it is.
 """
 
 
@@ -43,7 +44,10 @@ class HostCall:
 
 @dataclass(frozen=True)
 class Result:
-    """An array that each call allocates. Its layout is dense, with positive strides in any order of axes."""
+    """An array that each call allocates, unless the caller gives it.
+
+    To be allocated, its layout must be dense, with positive strides in any order of axes.
+    """
 
     layout: Layout
     as_scalar: bool = False  # a 0-d result that the caller gets as a NumPy scalar, once the steps have run
@@ -69,6 +73,7 @@ class ArrayPattern:
 
     type: type
     layout: Layout
+    writeable: bool = False  # if set, a read-only array does not match
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,15 @@ class Signature:
     keywords: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Region:
+    """Half-open bytes, counted from the address of a base: an input, a held array or a given result."""
+
+    base: int
+    low: int
+    high: int
+
+
 @dataclass(frozen=True, eq=False)
 class Variant:
     """A recording, and the calls that it is right for.
@@ -128,11 +142,16 @@ class Variant:
     when given the call's numbers. If it returns `None`, the variant does not apply. With no prelude, the call's own
     numbers are passed on. A number lies in eight bytes: a `float` as float64, and an `int` or a `bool` as its low
     64 bits.
+
+    With `gives_results`, the last `len(recording.results)` of those arrays are not inputs but the results themselves.
+    The variant applies only if the two regions of each pair in `apart` are disjoint, as an empty one always is.
     """
 
     signature: Signature
     prelude: Callable[..., tuple[float, ...] | None] | None
     recording: Recording
+    gives_results: bool = False
+    apart: tuple[tuple[Region, Region], ...] = ()
 
 
 UNBOUND: Any = object()

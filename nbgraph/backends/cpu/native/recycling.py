@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from nbgraph.backends.cpu.ir import I32, Code, Pointer, Variable, Vector
-from nbgraph.backends.cpu.native.cpython import Array, Object, c_function, call_with_integer
+from nbgraph.backends.cpu.native.cpython import Array, Object, call_with_integer, new_type
 from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
 from nbgraph.backends.cpu.native.routines import CInt, Routine
 from nbgraph.backends.cpu.native.structs import Integer, Link, Struct, Table
@@ -135,20 +135,6 @@ def expose_lease(code: Code, lease: Lease, view: Pointer, flags: CInt) -> CInt:
     return status
 
 
-class _TypeSpecification(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("basicsize", ctypes.c_int),
-        ("itemsize", ctypes.c_int),
-        ("flags", ctypes.c_uint),
-        ("slots", ctypes.c_void_p),
-    )
-
-
-class _TypeSlot(ctypes.Structure):
-    _fields_ = (("number", ctypes.c_int), ("function", ctypes.c_void_p))
-
-
 def _memory_bytes() -> int:
     """The machine's memory, or a container's share of it."""
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -168,12 +154,10 @@ class Stock:
 
     def connect(self, library: Library) -> None:
         """Make the type of leases, whose methods exist only once the library is linked."""
-        get_buffer = _TypeSlot(_GET_BUFFER_SLOT, library.address(expose_lease.name))
-        deallocate = _TypeSlot(_DEALLOCATE_SLOT, library.address(end_lease.name))
-        slots = (_TypeSlot * 3)(get_buffer, deallocate, _TypeSlot())
-        specification = _TypeSpecification(b"nbgraph.Lease", Lease.size, 0, _SEALED_TYPE, ctypes.addressof(slots))
-        make_type = c_function("PyType_FromSpec", ctypes.c_void_p, ctypes.c_void_p)
-        Ring.lease_type.live(self.address).value = make_type(ctypes.byref(specification))
+        methods: dict[int, Routine] = {_GET_BUFFER_SLOT: expose_lease, _DEALLOCATE_SLOT: end_lease}
+        slots = {number: library.address(routine.name) for number, routine in methods.items()}
+        self._lease_type = new_type(b"nbgraph.Lease", Lease.size, _SEALED_TYPE, slots)
+        Ring.lease_type.live(self.address).value = id(self._lease_type)
         self._trim = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library.address(trim_stock.name))
 
     @property

@@ -23,12 +23,19 @@ class Table(array.array):
     __slots__ = ("_parts", "source")
 
     def __new__(cls, *rows: object, source: object = None) -> Self:
-        return cast(Self, super().__new__(cls, "Q"))
+        return cast(Self, super().__new__(cls, "q"))
 
     def __init__(self, *rows: Iterable["int | Table"], source: object = None) -> None:
-        words = [word for row in rows for word in row]
-        self.fromlist([word.address if isinstance(word, Table) else int(word) % 2**64 for word in words])
-        self._parts = [word for word in words if isinstance(word, Table)]
+        words: list[Any] = []
+        for row in rows:
+            words += row
+        self._parts = [word for word in words if type(word) is Table]
+        if self._parts:
+            words = [word.address if type(word) is Table else word for word in words]
+        try:
+            self.fromlist(words)
+        except (OverflowError, TypeError):  # an unsigned word, or one of NumPy's bools
+            self.fromlist([(int(word) + 2**63) % 2**64 - 2**63 for word in words])
         self.source = source
 
     @property
@@ -46,6 +53,7 @@ class Field(Generic[Value]):
         self.owner = owner
         self.offset = owner.size + -owner.size % self._alignment
         owner.size, owner.fields = self.offset + self.size, {**owner.fields, name: self}
+        owner.zeros = {**owner.zeros, name: 0}
 
     @overload
     def __get__(self, struct: None, owner: type) -> Self: ...
@@ -56,9 +64,6 @@ class Field(Generic[Value]):
 
     def emit(self, where: Pointer) -> Value:
         raise NotImplementedError
-
-    def encode(self, value: Any) -> Any:
-        return value
 
     def live(self, address: int) -> Any:
         """This member of the struct at `address`, as a ctypes integer."""
@@ -105,8 +110,9 @@ class Link(Field[Pointee]):
 class Reference(Link[Pointee]):
     """A borrowed Python object."""
 
-    def encode(self, value: object) -> int:
-        return id(value)
+    def __set_name__(self, owner: type["Struct"], name: str) -> None:
+        super().__set_name__(owner, name)
+        owner.reference_names = (*owner.reference_names, name)
 
 
 class Storage(Field[Pointer]):
@@ -121,6 +127,8 @@ class Struct(Pointer):
 
     size: ClassVar[int] = 0
     fields: ClassVar[dict[str, Field]] = {}
+    zeros: ClassVar[dict[str, Any]] = {}
+    reference_names: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def of(cls, pointer: Pointer) -> Self:
@@ -129,7 +137,12 @@ class Struct(Pointer):
     @classmethod
     def row(cls, **values: object) -> list[int | Table]:
         """One of these for a `Table`, with zero in the fields left out. Every field must be a word."""
-        words = dict.fromkeys(cls.fields, 0) | {name: cls.fields[name].encode(value) for name, value in values.items()}
+        words: dict[str, Any] = cls.zeros | values
+        if len(words) != len(cls.zeros):
+            raise KeyError(*values.keys() - cls.zeros)
+        for name in cls.reference_names:
+            if name in values:
+                words[name] = id(values[name])
         return list(words.values())
 
     def nth(self, index: Vector | int) -> Self:

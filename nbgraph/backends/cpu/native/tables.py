@@ -6,8 +6,10 @@ import weakref
 from collections.abc import Iterable, Iterator
 
 from nbgraph.backends.cpu.ir import Pointer
+from nbgraph.backends.cpu.ir.pointer import WORD
 from nbgraph.backends.cpu.native import records
-from nbgraph.backends.cpu.native.cpython import Cell, DType, List, Object, Objects, Sized
+from nbgraph.backends.cpu.native.cpython import WRITEABLE, Cell, DType, List, Object, Objects, Sized
+from nbgraph.backends.cpu.native.frames import Turns
 from nbgraph.backends.cpu.native.recycling import block_bytes
 from nbgraph.backends.cpu.native.structs import Integer, Link, Reference, Struct, Table
 from nbgraph.errors import InternalError, OutOfMemoryError
@@ -71,6 +73,7 @@ class RecordingRow(Struct):
     returns = Integer()
     assemble = Reference(Object)
     releases_gil = Integer()
+    allocates = Integer()  # whether the results are dense, as they must be unless they are given
 
 
 class AxisRow(Struct):
@@ -85,19 +88,31 @@ class PatternRow(Struct):
     value = Reference(Object)  # of an array, its dtype
     count = Integer()
     axes = Link(AxisRow)
+    flags = Integer()  # those that an array must have
     parts: Link["PatternRow"] = Link()  # of a dict, its keys and items in turn
     leaf = Integer()  # the place of an array or a value among the call's leaves
 
 
+class RegionRow(Struct):
+    """These come in pairs, and base 0 ends the table."""
+
+    base = Integer()
+    low = Integer()
+    high = Integer()
+
+
 class VariantRow(Struct):
-    """A call's *leaves* are its arrays and NumPy scalars, and then its numbers."""
+    """A call's *leaves* are its input arrays and NumPy scalars, then its numbers, then the results that it gives."""
 
     argument_count = Integer()
     arguments = Link(PatternRow)
     keyword_count = Integer()
     keywords = Link(PatternRow)
     array_count = Integer()
+    input_count = Integer()
     leaf_count = Integer()
+    gives_results = Integer()
+    apart = Link(RegionRow)  # or null
     prelude = Reference(Object)
     recording = Link(RecordingRow)
 
@@ -114,25 +129,30 @@ class EntryRow(Struct):
     bindings = Reference(Cell)
     idle_arenas = Reference(List)
     grow_arena = Reference(Object)
+    turns = Link(Turns)  # or null
     latest_recording = Reference(Cell)
-    latest_bases = Reference(Sized)  # a bytearray
+    latest_bases = Reference(Sized)  # a bytearray of words: how many bases there are, and then those
 
 
-def _step_row(step: records.KernelCall | records.HostCall, threads: int) -> Row:
-    if isinstance(step, records.HostCall):
-        return StepRow.row(operation=Operation.HOST, function=step.function)
-    if step.grain < 1:
-        raise InternalError(f"a kernel call has a grain of {step.grain}")
-    chunks = -(-step.tasks // step.grain)
-    return StepRow.row(
-        operation=Operation.KERNEL,
-        kernel=step.function,
-        arguments=Table(step.arguments),
-        tasks=step.tasks,
-        grain=step.grain,
-        chunks=chunks,
-        threads=min(threads, chunks, MOST_THREADS),
-    )
+def step_threads(step: records.KernelCall, threads: int) -> int:
+    return min(threads, -(-step.tasks // step.grain), MOST_THREADS)
+
+
+def _steps_table(recording: records.Recording) -> Table:
+    """Kernels' rows are spelled out, and their arguments share a table, because a recording may have thousands."""
+    arguments = Table(*(step.arguments for step in recording.steps if isinstance(step, records.KernelCall)))
+    address, kernel = arguments.address, int(Operation.KERNEL)
+    words: Row = []
+    for step in recording.steps:
+        if isinstance(step, records.HostCall):
+            words += StepRow.row(operation=Operation.HOST, function=step.function)
+            continue
+        if step.grain < 1:
+            raise InternalError(f"a kernel call has a grain of {step.grain}")
+        chunks, threads = -(-step.tasks // step.grain), step_threads(step, recording.threads)
+        words += kernel, step.function, address, step.tasks, step.grain, chunks, threads, 0
+        address += WORD * len(step.arguments)
+    return Table(words, StepRow.row(operation=Operation.END), source=arguments)
 
 
 def _size(nbytes: int) -> int:
@@ -141,17 +161,20 @@ def _size(nbytes: int) -> int:
     return nbytes
 
 
+def _is_dense(result: records.Result) -> bool:
+    layout = result.layout
+    return not layout.size or (not layout.offset and layout.span() == (0, layout.nbytes))
+
+
 def _result_row(result: records.Result) -> Row:
     layout = result.layout
-    if layout.size and (layout.offset or layout.span() != (0, layout.nbytes)):
-        raise InternalError(f"the layout of a result is not dense: {layout}")
     return ResultRow.row(
         dtype=layout.dtype,
         ndim=len(layout.shape),
         shape=Table(layout.shape),
         strides=Table(layout.strides),
         block_bytes=block_bytes(_size(layout.nbytes)),
-        as_scalar=result.as_scalar,
+        as_scalar=bool(result.as_scalar),
     )
 
 
@@ -159,10 +182,9 @@ def _encode(recording: records.Recording) -> Table:
     returns = Returns.ASSEMBLED if callable(recording.returns) else Returns[recording.returns.upper()]
     if returns is Returns.SINGLE and len(recording.results) != 1:
         raise InternalError(f"a recording returns a single result, but has {len(recording.results)}")
-    steps = [_step_row(step, recording.threads) for step in recording.steps]
     row = RecordingRow.row(
         source=recording,
-        steps=Table(*steps, StepRow.row(operation=Operation.END)),
+        steps=_steps_table(recording),
         arena_bytes=_size(recording.arena_bytes),
         held_count=len(recording.held),
         held=Table(map(id, recording.held)),
@@ -170,7 +192,8 @@ def _encode(recording: records.Recording) -> Table:
         results=Table(*map(_result_row, recording.results)),
         returns=returns,
         assemble=recording.returns,
-        releases_gil=recording.releases_gil,
+        releases_gil=bool(recording.releases_gil),
+        allocates=all(map(_is_dense, recording.results)),
     )
     return Table(row)
 
@@ -178,10 +201,15 @@ def _encode(recording: records.Recording) -> Table:
 _recording_tables: weakref.WeakKeyDictionary[records.Recording, Table] = weakref.WeakKeyDictionary()
 
 
-def recording_table(recording: records.Recording) -> Table:
+def recording_table(recording: records.Recording, *, allocates: bool) -> Table:
     """Made once. It borrows everything from `recording`, which its user must keep alive."""
     table = _recording_tables.get(recording)
-    return _recording_tables.setdefault(recording, _encode(recording)) if table is None else table
+    if table is None:
+        table = _recording_tables.setdefault(recording, _encode(recording))
+    if allocates and not table[RecordingRow.allocates.offset // WORD]:
+        layout = next(itertools.filterfalse(_is_dense, recording.results)).layout
+        raise InternalError(f"the layout of a result is not dense: {layout}")
+    return table
 
 
 def _parts(pattern: records.Pattern) -> Iterable[records.Pattern]:
@@ -190,23 +218,29 @@ def _parts(pattern: records.Pattern) -> Iterable[records.Pattern]:
     return pattern.items if isinstance(pattern, records.SequencePattern) else ()
 
 
-def _count_arrays(patterns: Iterable[records.Pattern]) -> int:
-    return sum(
-        isinstance(pattern, records.ArrayPattern | records.ScalarPattern) + _count_arrays(_parts(pattern))
-        for pattern in patterns
-    )
+def _leaves(patterns: Iterable[records.Pattern]) -> Iterator[records.Pattern]:
+    for pattern in patterns:
+        if isinstance(pattern, records.SequencePattern | records.DictPattern):
+            yield from _leaves(pattern.items)
+        elif not isinstance(pattern, records.StaticPattern):
+            yield pattern
 
 
 def _pattern_row(pattern: records.Pattern, arrays: Iterator[int], numbers: Iterator[int]) -> Row:
     """`arrays` and `numbers` hand out places among the leaves."""
     match pattern:
-        case records.ArrayPattern(kind, layout):
-            axes = [
-                AxisRow.row(extent=extent, stride=stride, stride_mask=-1 if extent > 1 and layout.size else 0)
-                for extent, stride in zip(layout.shape, layout.strides, strict=True)
-            ]
+        case records.ArrayPattern(kind, layout, writeable):
+            axes: Row = []
+            for extent, stride in zip(layout.shape, layout.strides, strict=True):
+                axes += extent, stride, -1 if extent > 1 and 0 not in layout.shape else 0
             return PatternRow.row(
-                form=Form.ARRAY, type=kind, value=layout.dtype, count=len(axes), axes=Table(*axes), leaf=next(arrays)
+                form=Form.ARRAY,
+                type=kind,
+                value=layout.dtype,
+                count=len(layout.shape),
+                axes=Table(axes),
+                flags=WRITEABLE if writeable else 0,
+                leaf=next(arrays),
             )
         case records.ScalarPattern(kind):
             return PatternRow.row(form=Form.VALUE, type=kind, leaf=next(arrays))
@@ -224,10 +258,22 @@ def _pattern_row(pattern: records.Pattern, arrays: Iterator[int], numbers: Itera
     return PatternRow.row(form=form, type=kind, count=len(pattern.items), parts=parts)
 
 
+def _apart_table(pairs: Iterable[tuple[records.Region, records.Region]]) -> Table | int:
+    regions = [region for a, b in pairs if a.low < a.high and b.low < b.high for region in (a, b)]
+    if any(region.base < 1 for region in regions):
+        raise InternalError("a region must lie in an input, a held array or a given result")
+    return Table(*((region.base, region.low, region.high) for region in regions), RegionRow.row()) if regions else 0
+
+
 def variant_table(variant: records.Variant) -> Table:
     signature = variant.signature
-    array_count = _count_arrays(signature.arguments)
-    arrays, numbers = itertools.count(), itertools.count(array_count)
+    leaves = list(_leaves(signature.arguments))
+    matched = [leaf for leaf in leaves if not isinstance(leaf, records.NumberPattern)]
+    given = len(variant.recording.results) if variant.gives_results else 0
+    array_count, input_count = len(matched) - given, len(leaves) - given
+    if array_count < 0 or not all(isinstance(leaf, records.ArrayPattern) for leaf in matched[array_count:]):
+        raise InternalError(f"a variant gives {given} results, but its signature does not end with as many arrays")
+    arrays, numbers = itertools.chain(range(array_count), itertools.count(input_count)), itertools.count(array_count)
     arguments = Table(*(_pattern_row(pattern, arrays, numbers) for pattern in signature.arguments))
     row = VariantRow.row(
         argument_count=len(signature.arguments),
@@ -235,9 +281,12 @@ def variant_table(variant: records.Variant) -> Table:
         keyword_count=len(signature.keywords),
         keywords=Table(*(PatternRow.row(form=Form.STATIC, type=str, value=name) for name in signature.keywords)),
         array_count=array_count,
-        leaf_count=next(numbers),
+        input_count=input_count,
+        leaf_count=len(leaves),
+        gives_results=bool(variant.gives_results),
+        apart=_apart_table(variant.apart),
         prelude=variant.prelude,
-        recording=recording_table(variant.recording),
+        recording=recording_table(variant.recording, allocates=not variant.gives_results),
     )
     return Table(row, source=variant)
 

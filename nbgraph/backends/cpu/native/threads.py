@@ -169,6 +169,18 @@ def _hire(code: Code, workers: Vector) -> None:
 
 
 @Routine
+def start_workers(code: Code, workers: Vector) -> None:
+    """Hire ahead of need, which may have to wait for another caller's step to end."""
+    pool = Pool.linked(code)
+    with code.forever() as waiting:
+        code.finish_if(pool.workers >= workers)
+        waiting.leave_if(pool.taken.replace(False, True))
+        code.call("sched_yield", I32)
+    _hire(code, workers)
+    pool.taken.store(False)
+
+
+@Routine
 def run_in_parallel(code: Code, step: StepRow, bases: Pointer) -> Vector:
     """Do all the tasks of a step, and give 0 or the status of one that failed."""
     pool = Pool.linked(code)

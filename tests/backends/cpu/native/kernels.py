@@ -93,12 +93,12 @@ def addition(size, grain=None, **options):
     return record(step, results=[result(size)], returns="single", **options)
 
 
-def like(array):
-    return ArrayPattern(type(array), Layout.of(array))
+def like(array, writeable=False):
+    return ArrayPattern(type(array), Layout.of(array), writeable)
 
 
-def variant(recording, *patterns, keywords=(), prelude=None):
-    return Variant(Signature(patterns, keywords), prelude, recording)
+def variant(recording, *patterns, keywords=(), prelude=None, **options):
+    return Variant(Signature(patterns, keywords), prelude, recording, **options)
 
 
 def echo(*patterns, **options):
