@@ -59,11 +59,11 @@ class DeviceCalls(Generic[Plan]):
         self, positional: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[Plan | None, tuple[Any, ...] | None, list[Any], list[float]]:
         """A plan if there is one, a key to `remember` one under, and the call's arrays and numbers, depth first."""
-        parts: list[Any] = []
+        parts: list[Any] = [len(keywords)]
         arrays: list[Any] = []
         numbers: list[float] = []
         self._read((*positional, keywords) if keywords else positional, parts, arrays, numbers)
-        key = (len(keywords), *parts)
+        key = tuple(parts)
         try:
             return self._plans.get(key), key, arrays, numbers
         except Exception:  # a user's object may refuse to be hashed or compared
@@ -72,7 +72,10 @@ class DeviceCalls(Generic[Plan]):
     def _read(self, items: Iterable[Any], key: list[Any], arrays: list[Any], numbers: list[float]) -> None:
         for item in items:
             kind = type(item)
-            if kind is float or kind is int:
+            if kind is DeviceArray and item.gpu is self._gpu:
+                key += kind, item.shape, item.strides, item.dtype
+                arrays.append(item)
+            elif kind is float or kind is int:
                 key.append(kind)
                 numbers.append(item)
             elif kind in _NEVER_ARRAYS:

@@ -91,7 +91,9 @@ class Card(Gpu):
         total_bytes = _made(c_size_t, cuda.cuDeviceTotalMem_v2, "describe the device", device).value
         super().__init__(ordinal, Target((major, minor), processors * _BUSY_THREADS), total_bytes)
         self._context = _made(c_void_p, cuda.cuDevicePrimaryCtxRetain, "open the device", device)
-        self._popped = byref(c_void_p())
+        holding_the_gil = ctypes.PyDLL(_LIBRARY)  # these two never wait, and getting the GIL back may take long
+        self._push = functools.partial(holding_the_gil.cuCtxPushCurrent_v2, self._context)
+        self._pop = functools.partial(holding_the_gil.cuCtxPopCurrent_v2, byref(c_void_p()))
         self._functions: dict[tuple[Kernel, bool], c_void_p] = {}
         with self:
             self._capturing: int = _made(c_void_p, cuda.cuStreamCreate, "make a stream", _STREAM_NON_BLOCKING).value
@@ -100,10 +102,10 @@ class Card(Gpu):
     def __enter__(self) -> None:
         """The thread's own context comes back afterwards, since it is the current device of other libraries."""
         self._lock.acquire()
-        self._cuda.cuCtxPushCurrent_v2(self._context)
+        self._push()
 
     def __exit__(self, *exception: object) -> None:
-        self._cuda.cuCtxPopCurrent_v2(self._popped)
+        self._pop()
         self._lock.release()
 
     def reserve(self, nbytes: int) -> int | None:
@@ -122,7 +124,8 @@ class Card(Gpu):
             status = self._cuda.cuMemcpyHtoDAsync_v2(address, source, nbytes, DEFAULT_STREAM)
         else:
             status = self._cuda.cuMemcpyHtoD_v2(address, source, nbytes)
-        _check(status, "copy to the device")
+        if status:
+            _check(status, "copy to the device")
 
     def download(self, destination: int, address: int, nbytes: int) -> None:
         _check(self._cuda.cuMemcpyDtoH_v2(destination, address, nbytes), "copy from the device")

@@ -131,10 +131,10 @@ def test_numba_shares_memory_both_ways():
 @pytest.mark.parametrize("library", ["torch", "cupy"])
 def test_a_side_stream_is_waited_for_and_waits_in_turn(library):
     torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
-    compiled, side, x = jit(lambda x: x + 1), torch.cuda.Stream(), torch.zeros(1000, device="cuda")
+    compiled, side, x = jit(lambda x: x + 1), cupy.cuda.Stream(non_blocking=True), torch.zeros(1000, device="cuda")
     theirs = x if library == "torch" else cupy.asarray(x)
     compiled(theirs), compiled(theirs), x.fill_(0), torch.cuda.synchronize()
-    with torch.cuda.stream(side), cupy.cuda.Stream.from_external(side):
+    with side, torch.cuda.stream(torch.cuda.ExternalStream(side.ptr)):
         torch.cuda._sleep(SLOW_CYCLES)
         x.fill_(1)
         after_their_write = compiled(theirs)
@@ -150,7 +150,6 @@ def test_a_consumer_on_a_side_stream_waits_for_the_result():
     compiled, x = jit(lambda x: x + 1), torch.zeros(1000, device="cuda")
     compiled(x), compiled(x), x.clone(), x.fill_(7), torch.cuda.synchronize()
     torch.cuda._sleep(SLOW_CYCLES)
-    with torch.cuda.stream(torch.cuda.default_stream()):
-        result = compiled(x)
+    result = compiled(x)
     with torch.cuda.stream(torch.cuda.Stream()):
         assert (torch.from_dlpack(result).cpu() == 8).all()

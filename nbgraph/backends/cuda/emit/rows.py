@@ -29,20 +29,15 @@ class _PhaseEmitter:
     def __init__(self, kernel: RowKernel, loop: InnerLoop, scope: Scope, team: Team, rows: list[Vector]) -> None:
         self.kernel, self.loop, self.scope, self.team, self.rows = kernel, loop, scope, team, rows
         self.points = [point for vector in rows for point in vector.points]
-        dependence = scope.template.dependence
-        scope.compute(
-            (value for value in loop.phase.values if dependence[value].isdisjoint(loop.phase.axes)), self.points
-        )
+        phase, dependence = loop.phase, scope.template.dependence
+        scope.compute((value for value in phase.values if dependence[value].isdisjoint(phase.axes)), self.points)
 
     @contextlib.contextmanager
     def _trip(self) -> Iterator[list[list[Vector]]]:
         """The vectors that a thread takes at a time from each of its rows, with the phase's values computed."""
         scope, walk, size, member = self.scope, self.loop.walk, self.kernel.team, self.team.member
-        step = size * len(walk.may_overrun)
-        looping = (
-            scope.code.loop(member, text(walk.count), step) if self.loop.repeats else contextlib.nullcontext(member)
-        )
-        with looping as first:
+        looping = scope.code.loop(member, text(walk.count), size * len(walk.may_overrun))
+        with looping if self.loop.repeats else contextlib.nullcontext(member) as first:
             taken = [scope.vectors(walk, first, size, row) for row in self.points]
             points = [point for vectors in taken for vector in vectors for point in vector.points]
             scope.compute(self.loop.phase.values, points)
