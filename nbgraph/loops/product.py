@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from nbgraph.loops.nest import Load, Nest
 from nbgraph.loops.restructure import SHORT
 
+_ENOUGH_COLUMNS = 16
+
 
 @dataclass(frozen=True)
 class Product:
@@ -18,23 +20,79 @@ class Product:
     k: int
 
 
+@dataclass(frozen=True)
+class Contraction:
+    """A product that is summed over several axes, and whose columns may run over two: a convolution, or a matmul.
+
+    With `lines`, the columns go through `n` once for each index of that axis, like the pixels of an image. Every access
+    but the right factor's then reaches column `c` at index `c` of `n`, as if the two axes were one.
+    """
+
+    result: int
+    left: int
+    right: int
+    m: int
+    n: int
+    lines: int | None
+    depth: tuple[int, ...]
+
+
 def find_product(nest: Nest, kinds: str = "f") -> Product | None:
-    if len(nest.reductions) != 1 or len(nest.extents) != nest.rows + 1:
+    if len(nest.extents) != nest.rows + 1 or (result := _sole_dot(nest, kinds)) is None:
         return None
-    ((result, dot),) = nest.reductions.items()
-    if dot.reduction != "dot" or dot.dtype.kind not in kinds or nest.rows in nest.axes_of(nest.stores[0].access):
-        return None
-    if not all(isinstance(nest.body[operand], Load) for operand in dot.operands):
-        return None
-
-    def own_axis(operand: int, other: int) -> int | None:
-        own = nest.dependence[operand] - nest.dependence[other] - {nest.rows}
-        return max(
-            (axis for axis in sorted(own) if nest.extents[axis] > SHORT), key=nest.extents.__getitem__, default=None
-        )
-
-    left, right = dot.operands
-    m, n = own_axis(left, right), own_axis(right, left)
+    left, right = nest.reductions[result].operands
+    m, n = _longest_own_axis(nest, left, right), _longest_own_axis(nest, right, left)
     if m is None or n is None:
         return None
     return Product(result, left, right, m, n, nest.rows) if m < n else Product(result, right, left, n, m, nest.rows)
+
+
+def find_contraction(nest: Nest) -> Contraction | None:
+    """Finds every product of floats that `find_product` does, though it may give the axes other parts."""
+    if (result := _sole_dot(nest, "f")) is None:
+        return None
+    left, right = nest.reductions[result].operands
+    first, second = _columns(nest, left, right), _columns(nest, right, left)
+    if not (first and second):
+        return None
+    if first > second:
+        left, right = right, left
+    *lines, n = max(first, second)
+    if (m := _longest_own_axis(nest, left, right)) is None:
+        return None
+    return Contraction(result, left, right, m, n, min(lines, default=None), nest.reductions[result].axes)
+
+
+def _sole_dot(nest: Nest, kinds: str) -> int | None:
+    """The only reduction, if it is a dot of two loads over all inner axes, and gives one result for each row."""
+    if len(nest.reductions) != 1:
+        return None
+    ((result, dot),) = nest.reductions.items()
+    inner = tuple(range(nest.rows, len(nest.extents)))
+    if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
+        return None
+    is_swept = nest.axes_of(nest.stores[0].access).intersection(inner)
+    return None if is_swept or not all(isinstance(nest.body[x], Load) for x in dot.operands) else result
+
+
+def _own_axes(nest: Nest, factor: int, other: int) -> list[int]:
+    return sorted(axis for axis in nest.dependence[factor] - nest.dependence[other] if axis < nest.rows)
+
+
+def _longest_own_axis(nest: Nest, factor: int, other: int) -> int | None:
+    long = (axis for axis in _own_axes(nest, factor, other) if nest.extents[axis] > SHORT)
+    return max(long, key=nest.extents.__getitem__, default=None)
+
+
+def _columns(nest: Nest, factor: int, other: int) -> tuple[int, ...]:
+    """The axes that would make this factor's columns: the last that are long enough, where stores are closest."""
+    own, access = _own_axes(nest, factor, other), nest.loads[factor].access
+    is_summed = max(nest.dependence[factor], default=0) >= nest.rows  # or else the epilogue might read it too
+    others = [each.strides for index, each in enumerate(nest.accesses) if index != access or not is_summed]
+
+    def continues(axis: int) -> bool:
+        return axis - 1 in own and all(strides[axis - 1] == strides[axis] * nest.extents[axis] for strides in others)
+
+    choices = [(axis - 1, axis) if continues(axis) else (axis,) for axis in reversed(own)]
+    long = (axes for axes in choices if nest.volume(axes) > SHORT)
+    return max(long, key=lambda axes: min(nest.volume(axes), _ENOUGH_COLUMNS), default=())

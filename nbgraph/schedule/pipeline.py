@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from nbgraph.errors import SourceLine
-from nbgraph.loops.product import find_product
+from nbgraph.loops.product import find_contraction
 from nbgraph.loops.restructure import Chunks, split_reductions
 from nbgraph.loops.tensors import Given, Tensor, View
 from nbgraph.primitives import Input, Node, ViewPrimitive
@@ -53,7 +53,7 @@ class _Assembly:
         written, scratch, scratch_bytes = self.numbers[group.root], next(self.counter), 0
         nests = []
         for piece in nests_of(group, self.numbers.__getitem__):
-            split, used = ([piece], 0) if find_product(piece) else split_reductions(piece, chunks, scratch)
+            split, used = ([piece], 0) if find_contraction(piece) else split_reductions(piece, chunks, scratch)
             nests += split
             scratch_bytes = max(scratch_bytes, used)
         if group.root not in self.lowered.results:

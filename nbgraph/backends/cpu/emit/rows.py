@@ -47,7 +47,7 @@ class _PhaseEmitter:
         elif not self.reductions:
             self._nested(self.row, axes[:-1], self._sweep)
         else:
-            states = self._reduce_in_blocks() if self.loop.block else self._reduce(self.row, self.row.whole(axes[0]))
+            states = self._reduce_in_blocks() if self.loop.block else self._reduce(self.row, self.row.whole(axes[-1]))
             for index, op in self.reductions.items():
                 lanes = 1 if self.loop.width else self.lanes
                 self.row.values[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)[
@@ -68,6 +68,20 @@ class _PhaseEmitter:
         else:
             with scope.loop(self.loop.axes[-1], bounds) as inner:
                 yield inner
+
+    def _block(self, scope: Scope, axes: Sequence[int], bounds: Bounds) -> Iterator[Scope]:
+        """The points of these axes, with the last one inside the bounds."""
+        if not axes:
+            yield scope
+        elif self.loop.is_unrolled and isinstance(extent := scope.template.extents[axes[0]], int):
+            for index in range(extent):
+                yield from self._block(scope.at(axes[0], scope.word(index)), axes[1:], bounds)
+        elif len(axes) == 1:
+            yield from self._points(scope, bounds)
+        else:
+            with scope.loop(axes[0], scope.whole(axes[0])) as inner:
+                inner.compute(self.phase.values)
+                yield from self._block(inner, axes[1:], bounds)
 
     def _sweep(self, scope: Scope) -> None:
         for point in self._points(scope, scope.whole(self.loop.axes[-1])):
@@ -100,11 +114,11 @@ class _PhaseEmitter:
         return accumulators
 
     def _reduce(self, scope: Scope, bounds: Bounds) -> dict[int, State]:
-        """The states after one run along the last axis."""
+        """The states after one block: the axes that it covers, with the last one inside the bounds."""
         width = self.loop.width
         narrow = self._accumulators(self.lanes)
         wide = self._accumulators(width.wide) if width and width.has_body else narrow
-        for point in self._points(scope, bounds):
+        for point in self._block(scope, self.loop.axes[-self.loop.covered :], bounds):
             self._visit(point)
             mask = point.lanes.mask if width and point.lanes else None
             for index, op in self.reductions.items():
@@ -125,5 +139,5 @@ class _PhaseEmitter:
                 for index, state in self._reduce(scope, (first, minimum(first + self.loop.block, stop))).items():
                     totals[index].merge(state)
 
-        self._nested(self.row, self.loop.axes[:-1], blocks)
+        self._nested(self.row, self.loop.axes[: -self.loop.covered], blocks)
         return {index: total.state for index, total in totals.items()}

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nbgraph.backends.cpu.emit.instructions import VectorMachine
 from nbgraph.backends.cpu.emit.lanes import Lanes
@@ -50,6 +50,15 @@ class Scope:
     def loop(self, axis: int, bounds: Bounds) -> Iterator["Scope"]:
         with self.code.loop(*bounds) as index:
             yield self.at(axis, index)
+
+    @contextlib.contextmanager
+    def loops(self, bounds: Mapping[int, Bounds]) -> Iterator["Scope"]:
+        """One inside the other, in this order."""
+        with contextlib.ExitStack() as stack:
+            inner = self
+            for axis, part in bounds.items():
+                inner = stack.enter_context(inner.loop(axis, part))
+            yield inner
 
     def vector_loop(self, axis: int, bounds: Bounds, width: Width) -> Iterator["Scope"]:
         """Yields twice: inside a loop over wide vectors, and inside one over the masked vectors that are left."""

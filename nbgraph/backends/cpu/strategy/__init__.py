@@ -17,7 +17,7 @@ from nbgraph.backends.cpu.strategy.product import product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.product import find_product
+from nbgraph.loops.product import find_contraction
 from nbgraph.loops.restructure import unroll_short_rows
 
 __all__ = [
@@ -36,7 +36,7 @@ __all__ = [
 
 
 def launch_of(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
-    if product := find_product(nest):
+    if product := find_contraction(nest):
         return product_launch(nest, product, homes, target)
     return row_launch(unroll_short_rows(nest), homes, target)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.phases import Phase
-from nbgraph.loops.product import Product
+from nbgraph.loops.product import Contraction
 from nbgraph.loops.template import Argument, Arguments, Template, is_baked
 
 KEPT_BYTES = 32 << 10
@@ -42,6 +42,8 @@ class InnerLoop:
     axes: tuple[int, ...]  # outermost first
     width: Width | None  # if the lanes run along the last of them
     block: int  # if not 0, the last axis is reduced in blocks of this length
+    covered: int  # how many of the last axes one block runs over
+    is_unrolled: bool  # whether those, a small window, are written out
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,14 @@ class RowKernel:
 class ProductKernel:
     template: Template
     tiles: tuple[Tile, ...]
-    product: Product
+    product: Contraction
     strip: int  # rows of sums in registers
     columns: int  # lanes in each
-    depth: Argument  # of a packed block
+    line: Argument | None  # the columns in each of the product's lines. In the template, `n` has those of all lines
+    cut: int  # a packed block takes one index of each depth axis before this one, and all of those after it
+    block: Argument  # and so many indices of this one
+    is_left_flat: bool  # whether the left factor goes through a block at one stride
+    unrolled: int  # steps of the depth in each turn of the innermost loop
 
 
 class Launch(NamedTuple):

@@ -30,6 +30,7 @@ _MEMORY_COST = 2
 _TRANSPOSED_TILE = 64
 _DOT_BLOCK = 256
 _UNBLOCKED = 1 << 40
+_LARGEST_UNROLLED_WINDOW = 200
 
 
 def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
@@ -47,7 +48,7 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
 
     keeping = phases(nest, _MOST_KEPT)
     chosen = keeping if all(fits(phase) for phase in keeping if phase.recalled) else model.phases
-    loops = tuple(model.inner_loop(phase, along=across is None) for phase in chosen)
+    loops = tuple(model.inner_loop(phase, across) for phase in chosen)
 
     work = model.instructions(across) * target.vector_bytes / 4
     room = TASK_WORK * nest.volume(range(nest.rows)) / work
@@ -153,14 +154,23 @@ class _Model:
         wide = narrow * chains
         return Width(narrow, wide, has_body=extent >= wide, has_tail=extent % wide != 0)
 
-    def inner_loop(self, phase: Phase, *, along: bool) -> InnerLoop:
+    def inner_loop(self, phase: Phase, across: int | None) -> InnerLoop:
         axes, width = phase.axes, None
-        if along and axes:
+        if across is None and axes:
             last = self._lane_axis(phase)
             axes, width = (*(axis for axis in axes if axis != last), last), self.width(last, phase)
         reductions = [self.nest.reductions[index] for index in phase.reductions]
         sums = {op.reduction for op in reductions if op.dtype.kind == "f"}
         trips = SUM_BLOCK if "sum" in sums else _DOT_BLOCK if "dot" in sums else _UNBLOCKED
         block = trips * (width.wide if width else 1)
-        needs_blocks = bool(reductions) and (len(axes) > 1 or self.nest.extents[axes[-1]] > block)
-        return InnerLoop(phase, axes, width, block if needs_blocks else 0)
+        covered = 1
+        while not width and covered < len(axes) and self.nest.volume(axes[-covered - 1 :]) <= block:
+            covered += 1
+        needs_blocks = bool(reductions) and (len(axes) > covered or self.nest.extents[axes[-1]] > block)
+        window, iteration = axes[-covered:], self._iteration(self._varying(phase), phase, across)
+        is_unrolled = (
+            covered > 1
+            and all(is_baked(self.nest, axis) for axis in window)
+            and self.nest.volume(window) * iteration <= _LARGEST_UNROLLED_WINDOW
+        )
+        return InnerLoop(phase, axes, width, block if needs_blocks else 0, covered, is_unrolled)
