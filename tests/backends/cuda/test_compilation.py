@@ -1,8 +1,7 @@
 """Tier 2: kernels compile for sm_90 with no driver, and their PTX keeps the promises that the simulator cannot show."""
 
-import functools
+import os
 import re
-import shutil
 import subprocess
 from types import SimpleNamespace
 from unittest import mock
@@ -12,6 +11,7 @@ import pytest
 
 import nbgraph as ng
 from bench.workloads import WORKLOADS
+from nbgraph.backends.cache import cached
 from nbgraph.backends.cuda import toolchain
 from nbgraph.backends.cuda.strategy import Gemm, Launch, Target, launches_of
 from nbgraph.backends.cuda.strategy.kernel import ProductKernel, TransposeKernel
@@ -41,20 +41,22 @@ def launches(function, *arguments, target=H100):
     return [each for nest in nests for each in launches_of(nest, homes, target, has_blas=True, is_aligned=True)]
 
 
-@functools.cache
-def _ptx(kernel, arguments, fastmath):
+def assembled(launch, fastmath):
     from cuda.pathfinder import find_nvidia_binary_utility
 
-    text = toolchain.ptx(Launch(kernel, (0,) * arguments, 1), H100, fastmath)
-    command = [find_nvidia_binary_utility("ptxas") or shutil.which("ptxas"), "-arch=sm_90", "-o", "/dev/null", "-"]
-    subprocess.run(command, input=text, text=True, check=True)
-    return text
+    def compile_():
+        text = toolchain.ptx(launch, H100, fastmath).encode()
+        command = [find_nvidia_binary_utility("ptxas"), "-arch=sm_90", "-o", os.devnull, "-"]
+        subprocess.run(command, input=text, check=True)
+        return text
+
+    return cached(repr(("ptx", launch.kernel, fastmath, toolchain.numba_cuda_version())), compile_).decode()
 
 
 def ptx(function, *arguments, target=H100, fastmath=False):
     """Of all the function's kernels, each of which `ptxas` has accepted."""
     kernels = [each for each in launches(function, *arguments, target=target) if isinstance(each, Launch)]
-    return "\n".join(_ptx(each.kernel, len(each.arguments), fastmath) for each in kernels)
+    return "\n".join(assembled(each, fastmath) for each in kernels)
 
 
 def workload(name):
@@ -86,6 +88,10 @@ def test_every_scalar_function_and_cast_assembles(dtype):
         return sum(result.astype(dtype) for result in results)
 
     assert (".f64" in ptx(everything, *(np.ones(3, dtype) for _ in range(4)))) == (dtype == np.float64)
+
+
+def test_the_trigonometric_functions_assemble_in_float32():
+    ptx(lambda x: np.sin(x) + np.cos(x) + np.tan(x), single(3))
 
 
 def test_only_fastmath_contracts_a_product_and_a_sum():
