@@ -78,7 +78,12 @@ def kernel_from(source: str, names: Mapping[str, object]) -> Callable[..., None]
 def ptx_of(source: str, threads: int, compute_capability: tuple[int, int]) -> str:
     """Needs no driver. Numba's own `fastmath` stays off: it would also approximate functions and flush subnormals."""
     from numba.cuda import libdevice
+    from numba.cuda.cudadrv import nvvm
 
+    if not nvvm.is_available():
+        raise DeviceError(
+            "numba-cuda cannot find NVVM, the CUDA compiler. Install it with: pip install 'nbgraph[cuda]'"
+        )
     functions = {name: function for name, function in vars(libdevice).items() if callable(function) and name != "min"}
     functions |= {"shuffle_xor": cuda.shfl_xor_sync, **_MEMORY_ACCESS}
     kernel = kernel_from(source, functions)

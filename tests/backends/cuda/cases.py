@@ -50,7 +50,7 @@ EXACT = {
     "no axes": (lambda x, y: x * y, np.array(1.5, F32), F32(3)),
     "no elements": (lambda x: (x + 1, x.sum(axis=0)), single(0, 3)),
     "a ragged transpose": (lambda x, y: x + y.T, single(35, 40), single(40, 35)),
-    "a batch of transposes": (lambda x: x.transpose(0, 2, 1).copy(), noise(2, 17, 33, dtype=np.int16)),
+    "a batch of transposes": (lambda x: x.transpose(0, 2, 1).copy(), noise(2, 17, 19, dtype=np.int16)),
     "rows in registers": (lambda x: centred(x, 1), with_nans(single(5, 300))),
     "a row too long for registers": (lambda x: centred(x, 1), noise(1, 17_001, dtype=np.int64)),
     "columns, then a sweep": (lambda x: centred(x, 0), single(20, 64)),

@@ -14,7 +14,7 @@ from nbgraph.backends.cuda import dlpack
 from nbgraph.backends.cuda.devices import open_gpu
 from nbgraph.backends.cuda.launches import Launches, Table
 from nbgraph.memory import Layout
-from tests.backends.cuda.cases import single
+from tests.backends.cuda.cases import PRODUCTS, single
 from tests.backends.cuda.devices import IS_SIMULATED, jit, needs_device
 from tests.compare import assert_same
 
@@ -54,12 +54,43 @@ def test_one_capture_serves_new_arrays_while_earlier_results_are_held():
         assert_same(result.to_numpy(), two_steps(array))
 
 
-def test_products_are_right_at_addresses_that_come_and_go():
-    compiled = jit(lambda a, b: a @ b + 1)
-    arrays = [single(6, 65, seed=seed).round() for seed in range(2)]
-    inputs, b = list(map(ng.to_device, arrays)), single(65, 7).round()
-    for turn in [0, 0, 1, 0] * (1 if IS_SIMULATED else 4):
-        assert_same(compiled(inputs[turn], b).to_numpy(), arrays[turn] @ b + 1)
+def gemm_by_the_manual(gemm, bases, fastmath):
+    """Like cuBLAS, it keeps the addresses that it was given."""
+
+    def column_major(matrix, rows, columns):
+        assert matrix.leading >= (columns if matrix.is_transposed else rows)
+        steps = matrix.spacing, *((matrix.leading, 1) if matrix.is_transposed else (1, matrix.leading))
+        layout = Layout((gemm.batch, rows, columns), [step * gemm.dtype.itemsize for step in steps], gemm.dtype)
+        return layout.view(open_gpu(0)._bytes(bases[matrix.base] + matrix.offset, layout.span().high))
+
+    a, b = column_major(gemm.a, gemm.m, gemm.k), column_major(gemm.b, gemm.k, gemm.n)
+    c = column_major(gemm.c, gemm.m, gemm.n)
+    return lambda stream: np.copyto(c, a @ b)
+
+
+@pytest.fixture
+def blas(monkeypatch):
+    if IS_SIMULATED:
+        monkeypatch.setattr(open_gpu(0), "has_blas", True)
+        monkeypatch.setattr(open_gpu(0), "gemm", gemm_by_the_manual)
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_cublas_is_told_where_the_matrices_lie(name, blas):
+    function, *arguments = PRODUCTS[name]
+    compiled = jit(function)
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(*arguments), function(*arguments))
+
+
+def test_cublas_is_right_at_addresses_that_come_and_go(blas):
+    compiled, b = jit(lambda a, b: a @ b + 1), single(65, 7).round()
+    arrays = [single(6, 65, seed=seed).round() for seed in range(3)]
+    inputs = list(map(ng.to_device, arrays))
+    with spy("capture") as capture:
+        for turn in [0, 0, 0, 1, 2, 1, 2, 1, 0] * 2:
+            assert_same(compiled(inputs[turn], b).to_numpy(), arrays[turn] @ b + 1)
+    assert capture.call_count >= len(arrays)
 
 
 @pytest.mark.parametrize("wrap", [OnlyDLPack, only_interface])

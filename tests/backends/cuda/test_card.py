@@ -10,7 +10,7 @@ import pytest
 import nbgraph as ng
 from bench.check import wrong_answers
 from bench.workloads import WORKLOADS, layer_norm, softmax
-from tests.backends.cuda.cases import PRODUCTS, single
+from tests.backends.cuda.cases import single
 from tests.backends.cuda.devices import jit, needs_card
 from tests.compare import assert_behaves_like, assert_same, noise
 
@@ -44,14 +44,6 @@ def test_large_reductions_and_transposes_are_exact_on_integers(shape):
         return [reduce(x, axis=axis) for reduce in (np.sum, np.argmax) for axis in (0, 1, None)], x.T.copy()
 
     assert_behaves_like(jit(function), function, noise(*shape, dtype=np.int32))
-
-
-@pytest.mark.parametrize("name", PRODUCTS)
-def test_a_product_is_right_in_any_layout(name):
-    function, *arguments = PRODUCTS[name]
-    compiled = jit(function)
-    for _ in range(3):
-        np.testing.assert_array_equal(compiled(*arguments), function(*arguments))
 
 
 def test_a_large_integer_product_is_exact():

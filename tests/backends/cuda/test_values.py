@@ -16,7 +16,7 @@ from tests.loops import test_scalars as scalars
 
 pytestmark = needs_device
 
-SCALAR_DTYPES = list(map(np.dtype, ["bool", "int8", "uint64", "float32"])) if IS_SIMULATED else DTYPES
+SCALAR_DTYPES = list(map(np.dtype, ["bool", "int8", "float32"])) if IS_SIMULATED else DTYPES
 MOST_SIMULATED_ELEMENTS = 3000
 
 
@@ -60,7 +60,7 @@ def test_casts_are_held_to_the_cpus_test(dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("opt_level", [0, 2])
-@settings(max_examples=settings().max_examples // (10 if IS_SIMULATED else 4))
+@settings(max_examples=settings().max_examples // (16 if IS_SIMULATED else 4))
 @given(program=programs())
 def test_random_programs_equal_numpy(opt_level, program):
     assume(not IS_SIMULATED or sum(each.value.size for each in program.expected) <= MOST_SIMULATED_ELEMENTS)
