@@ -1,10 +1,11 @@
 """Compiles NumPy functions, and graphs built by hand, to fused vector kernels that run on one planned arena."""
 
-from nbgraph import memory, ops
+from nbgraph import events, memory, ops
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (
     ArgumentError,
     AxisError,
+    CheckError,
     DeviceError,
     DomainError,
     DTypeError,
@@ -16,20 +17,28 @@ from nbgraph.errors import (
     OptionError,
     OutOfMemoryError,
     RangeError,
+    ReadOnlyError,
+    ReentryError,
     ShapeError,
     TraceError,
     UnsupportedError,
 )
-from nbgraph.frontend.graph import Graph, Var
+from nbgraph.frontend.graph import Graph
+from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
 from nbgraph.frontend.tracing.captures import constant
+from nbgraph.frontend.var import Opr, Var
 from nbgraph.memory import Layout, Overlap, overlap
+from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.device_calls import to_device
 from nbgraph.runtime.executable import Executable
+from nbgraph.runtime.state import Shared
 
 __all__ = [
+    "Arena",
     "ArgumentError",
     "AxisError",
+    "CheckError",
     "DTypeError",
     "DeviceArray",
     "DeviceError",
@@ -42,15 +51,22 @@ __all__ = [
     "InternalError",
     "Layout",
     "LayoutError",
+    "Operator",
+    "Opr",
     "OptionError",
     "OutOfMemoryError",
     "Overlap",
     "RangeError",
+    "ReadOnlyError",
+    "ReentryError",
     "ShapeError",
+    "Shared",
     "TraceError",
     "UnsupportedError",
     "Var",
     "constant",
+    "events",
+    "host_call",
     "jit",
     "memory",
     "ops",

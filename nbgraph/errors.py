@@ -109,5 +109,17 @@ class OutOfMemoryError(Error, MemoryError):
     """An arena or a result does not fit in memory."""
 
 
+class ReadOnlyError(Error, ValueError):
+    """An array that a call must write to cannot be written."""
+
+
+class ReentryError(Error, RuntimeError):
+    """A function that takes turns is called from inside a call that has the turn."""
+
+
+class CheckError(Error, RuntimeError):
+    """A check that the user asked for, such as `check_first_run`, has found a fault."""
+
+
 class InternalError(Error, RuntimeError):
     """One of nbgraph's own checks failed: a fault in nbgraph, not in the user's program."""

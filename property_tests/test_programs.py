@@ -45,12 +45,14 @@ def built_by_hand(program, copy=False):
 
 
 def scheduled(program, opt_level, copy=False):
-    _, inputs, outputs = built_by_hand(program)
+    graph, inputs, outputs = built_by_hand(program)
     nodes = tuple(var._value.node for var in inputs)
     arrays = program.arguments.values()
-    bound = {node: Node(Input(node.types[0], copy, layout_of(x))) for node, x in zip(nodes, arrays, strict=True)}
-    source = Source(nodes, tuple(Output(var._value) for var in outputs), {})
-    return plan_program(source, bound, Options(opt_level=opt_level))
+    bound = {
+        node: Node(Input(node.types[0], copy, layout_of(x)), (), node.id) for node, x in zip(nodes, arrays, strict=True)
+    }
+    source = Source(nodes, tuple(Output(var._value) for var in outputs), (), graph._notes)
+    return plan_program(source, bound, Options(opt_level=opt_level))[0]
 
 
 @pytest.mark.parametrize("opt_level", [0, 1, 2])

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.frontend.graph import Graph, Var
+from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.numpy_rules.operands import array_of, builder_of
-from nbgraph.primitives import Held, interpret
+from nbgraph.frontend.var import Var
+from nbgraph.primitives import Held
 
 
 class _Scratchpad(Graph):
@@ -18,14 +19,11 @@ class _Scratchpad(Graph):
 def on_plain_arrays_too(user: str, rule: Callable[..., Any], *operands: Any) -> Any:
     if builder_of(operands) is not None:
         return rule(*operands)
-    graph = _Scratchpad()
+    graph = _Scratchpad(eager=True)
     is_weak = [type(operand) in (bool, int, float) for operand in operands]
     lifted = [
         operand if weak and not all(is_weak) else graph._capture(array_of(operand, user))
         for operand, weak in zip(operands, is_weak, strict=True)
     ]
     result = rule(*lifted)
-    for check in graph._checks.values():
-        if check.callback is not None:
-            check.callback(*interpret([check.value]))
-    return interpret([result._value])[0][()]
+    return tuple(var.value[()] for var in result) if isinstance(result, tuple) else result.value[()]

@@ -1,82 +1,99 @@
 """The second front door: a graph built by hand."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import dataclasses
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbgraph.errors import GraphError, ShapeError
-from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
-from nbgraph.graph import Type, nodes_of
-from nbgraph.primitives import Constant, Input, Node, Primitive
-from nbgraph.runtime.compiler import Source
+from nbgraph.frontend.sources import as_of_today, source_of
+from nbgraph.frontend.var import Var
+from nbgraph.graph import Shape, Type
+from nbgraph.primitives import AddUpdate, Callback, Constant, Input, Node, Primitive, Stateful, Value
+from nbgraph.primitives.interpreter import evaluate
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.graph_function import GraphFunction
+from nbgraph.runtime.inputs import fitted
 from nbgraph.runtime.options import Options
-from nbgraph.schedule import Output
+from nbgraph.runtime.state import Shared
+from nbgraph.transforms import static_value
 
 
-def _rebinding(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
-    return lambda self, other: ufunc(self, other)
-
-
-class Var(Array):
-    """A value of a graph. It takes NumPy's operators, methods and functions, and never changes: `x += 1` rebinds."""
-
-    _builder: "Graph"
-
-    @property
-    def graph(self) -> "Graph":
-        return self._builder
-
-    @property
-    def name(self) -> str:
-        node = self._value.node
-        return self._builder._names.get(node, f"{node.operation.name.lower()}{node.id}")
-
-    @name.setter
-    def name(self, name: str) -> None:
-        self._builder._rename(self._value.node, name)
-
-    def __repr__(self) -> str:
-        return f"Var({self.name!r}, {self._value.type})"
-
-    def __hash__(self) -> int:
-        """By identity, so that vars can be the keys of a dict although `==` makes a var."""
-        return id(self)
-
-    __iadd__, __isub__, __imul__, __itruediv__ = map(_rebinding, (np.add, np.subtract, np.multiply, np.divide))
-    __ifloordiv__, __imod__, __ipow__, __imatmul__ = map(_rebinding, (np.floor_divide, np.mod, np.power, np.matmul))
-    __iand__, __ior__, __ixor__ = map(_rebinding, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
-    __ilshift__, __irshift__ = map(_rebinding, (np.left_shift, np.right_shift))
+def type_named(user: str, shape: int | Sequence[int | None], dtype: DTypeLike) -> Type:
+    given = shape if isinstance(shape, tuple | list) else (shape,)
+    extents = tuple(None if extent is None else integer(user, "an extent", extent) for extent in given)
+    if any(extent is not None and extent < 0 for extent in extents):
+        raise ShapeError(f"{user}: shape {shape} has a negative extent. For any length, say None.")
+    return Type(extents, dtype_named(dtype, user))
 
 
 class Graph(Builder):
-    """Collects inputs, constants and operators. It can be compiled any number of times."""
+    """Collects inputs, state, constants and operators. It can be compiled any number of times.
 
-    def __init__(self) -> None:
+    In an `eager` graph each operator also runs as it is added, by NumPy, and `var.value` has its result.
+    """
+
+    def __init__(self, *, eager: bool = False) -> None:
         super().__init__()
+        self.eager = eager
         self._inputs: list[Node] = []
-        self._names: dict[Node, str] = {}
+        self._shared: dict[int, tuple[object, Value]] = {}  # by the identity of what was given
+        self._vars: weakref.WeakValueDictionary[Value, Var] = weakref.WeakValueDictionary()
+        self._arrays: dict[Value, np.ndarray] = {}
 
-    def input(self, name: str, shape: int | Sequence[int | None], dtype: DTypeLike, *, copy: bool = False) -> Var:
-        """An array that each call supplies. An extent of `None` is any. With `copy`, it is copied into the arena."""
-        given = shape if isinstance(shape, tuple | list) else (shape,)
-        extents = tuple(None if extent is None else integer("input", "an extent", extent) for extent in given)
-        if any(extent is not None and extent < 0 for extent in extents):
-            raise ShapeError(f"input {name!r}: shape {shape} has a negative extent. For any length, say None.")
+    def input(
+        self,
+        name: str,
+        shape: int | Sequence[int | None],
+        dtype: DTypeLike,
+        *,
+        copy: bool = False,
+        device: str | None = None,
+        value: ArrayLike | None = None,
+    ) -> Var:
+        """An array that each call supplies. An extent of `None` is any. With `copy`, it is copied into the arena.
+
+        An eager graph needs a `value` to go on with.
+        """
+        declared = type_named(f"input {name!r}", shape, dtype)
         self._check_input_name(name)
-        var = self._apply(Input(Type(extents, dtype_named(dtype, f"input {name!r}")), copy))
-        var.name = name
-        self._inputs.append(var._value.node)
-        return var
+        if self.eager == (value is None):
+            raise GraphError(
+                f"input {name!r}: value= is what an eager graph computes with, and no other graph takes it"
+            )
+        array = None if value is None else np.array(fitted(value, f"input {name!r}", declared))
+        with self._placed(device):
+            node = self._node(Input(declared, copy))
+        self._inputs.append(node)
+        self._annotate(node, names=(name,))
+        self._arrays.update({} if array is None else {Value(node): array})
+        return self._var(Value(node))
 
-    def constant(self, array: ArrayLike) -> Var:
+    def constant(self, array: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Var:
         """A copy of the array, so that what follows from it may be computed while compiling."""
-        return self._apply(Constant(array_of(array, "constant").copy("K")))
+        plain = array_of(array, "constant")
+        with self._placed(device):
+            return self._apply(Constant(plain.astype(plain.dtype if dtype is None else dtype_named(dtype, "constant"))))
+
+    @overload
+    def shared(self, state: Shared | np.ndarray, *, device: str | None = None) -> Var: ...
+    @overload
+    def shared(self, state: Sequence[Shared | np.ndarray], *, device: str | None = None) -> list[Var]: ...
+    def shared(self, state: Any, *, device: str | None = None) -> Var | list[Var]:
+        """The var of a `Shared` or of an array, which is read where it lies on each call. A list gives a list."""
+        if isinstance(state, list | tuple):
+            return [self.shared(each, device=device) for each in state]
+        if id(state) not in self._shared:
+            holder = state if isinstance(state, Shared) else Shared(state)
+            with self._placed(device):
+                node = self._node(Stateful(holder._type, state=holder))
+            self._shared[id(state)] = state, Value(node)
+        return self._var(self._shared[id(state)][1])
 
     def compile(
         self, outputs: Any, *, inputs: Iterable[Var] | None = None, effects: Iterable[Var] = (), **options: Any
@@ -88,27 +105,31 @@ class Graph(Builder):
         """
         settings = Options.of(options)
         returns_one = not isinstance(outputs, list | tuple) or _is_lent(outputs)
-        wanted = [self._output(entry) for entry in ([outputs] if returns_one else outputs)]
-        wanted += (Output(self._own(var, "an effect")._value, callback=lambda _: None) for var in effects)
-        nodes = nodes_of(output.value for output in wanted)
-        checks = [self._checks[node] for node in nodes if node in self._checks]
-        chosen = self._chosen_inputs(set(nodes), inputs)
-        source = Source(tuple(chosen), (*checks, *wanted), dict(self._lines))
-        return GraphFunction(source, [self._names[node] for node in chosen], settings, returns_one=returns_one)
+        entries = [outputs] if returns_one else outputs
+        returned = [self._own(entry, "an output")._value for entry in entries if not _is_lent(entry)]
+        lent = [(self._own(var, "an output"), callback) for var, callback in filter(_is_lent, entries)]
+        others = self._values(effects, "an effect")
+        others += (Value(self._node(Callback(callback, reads=1), var)) for var, callback in lent)
+        chosen = None if inputs is None else [value.node for value in self._values(inputs, "an input")]
+        return GraphFunction(source_of(self, self._inputs, chosen, returned, others), settings, returns_one=returns_one)
 
-    def _output(self, entry: Any) -> Output:
-        var, callback = entry if _is_lent(entry) else (entry, None)
-        return Output(self._own(var, "an output")._value, callback=callback)
+    def infer_shape(self, var: Var) -> Shape:
+        """Its shape with today's shared values. An extent is `None` if only a call can tell it."""
+        return as_of_today(self._own(var, "inferred")._value).type.shape
 
-    def _chosen_inputs(self, needed: set[Node], inputs: Iterable[Var] | None) -> list[Node]:
-        if inputs is None:
-            return [node for node in self._inputs if node in needed]
-        chosen = [self._own(var, "an input")._value.node for var in ([inputs] if isinstance(inputs, Var) else inputs)]
-        if len(set(chosen)) < len(chosen) or not set(chosen) <= set(self._inputs):
-            raise GraphError("compile: inputs must be vars that Graph.input made, each of them once")
-        if missing := [self._names[node] for node in self._inputs if node in needed and node not in chosen]:
-            raise GraphError(f"compile: the outputs need the inputs {missing}. Add them to inputs=.")
-        return chosen
+    def infer_value(self, var: Var) -> np.ndarray | None:
+        """Its contents, if they follow from constants and known shapes alone."""
+        array = static_value(as_of_today(self._own(var, "inferred")._value))
+        return None if array is None else array.copy()
+
+    def add_dependency(self, var: Var, extra: Var | Iterable[Var]) -> None:
+        """Whatever computes `var` also computes `extra`, in no particular order."""
+        extras = self._values(extra, "a dependency")
+        self._extras.setdefault(self._own(var, "given a dependency")._value, []).extend(extras)
+
+    def _values(self, things: Var | Iterable[Var], role: str) -> list[Value]:
+        is_many = isinstance(things, Iterable) and not isinstance(things, Handle | np.ndarray)
+        return [self._own(var, role)._value for var in (things if is_many else [things])]
 
     def _own(self, var: object, role: str) -> Var:
         if not isinstance(var, Var):
@@ -119,25 +140,59 @@ class Graph(Builder):
             )
         return var
 
-    def _check_input_name(self, name: str) -> None:
-        if name == "out" or any(self._names[node] == name for node in self._inputs):
+    def _var(self, value: Value) -> Var:
+        """A value has one var at a time, so that `is` tells vars apart."""
+        return self._vars.setdefault(value, Var(self, value))
+
+    def _annotate(self, node: Node, **changes: Any) -> None:
+        self._notes[node.id] = dataclasses.replace(self._notes[node.id], **changes)
+
+    def _check_input_name(self, name: object) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"A var's name must be a string, not {name!r}")
+        if name == "out" or any(self._notes[node.id].var_name(0) == name for node in self._inputs):
             cause = "is reserved for a keyword of the call" if name == "out" else "is taken by another input"
             raise GraphError(f"The name {name!r} {cause}. Choose another.")
 
-    def _rename(self, node: Node, name: str) -> None:
-        if not isinstance(name, str):
-            raise GraphError(f"A var's name must be a string, not {name!r}")
-        if node in self._inputs and name != self._names[node]:
+    def _rename(self, value: Value, name: str) -> None:
+        note = self._notes[value.node.id]
+        if not isinstance(name, str) or (value.node in self._inputs and name != note.var_name(0)):
             self._check_input_name(name)
-        self._names[node] = name
+        names = {**dict(enumerate(note.names)), value.slot: name}
+        self._annotate(value.node, names=tuple(map(names.get, range(len(value.node.types)))))
 
     def _apply(self, primitive: Primitive, *operands: Handle) -> Var:
-        for operand in operands:
-            self._own(operand, f"an operand of {primitive.name.lower()}")
-        return Var(self, self._value(primitive, *operands))
+        return self._apply_all(primitive, *operands)[0]
+
+    def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Var]:
+        own = [self._own(operand, f"an operand of {primitive.name.lower()}") for operand in operands]
+        node = self._node(primitive, *own)
+        if self.eager:
+            self._run_now(node, [self._contents(var) for var in own])
+        return list(map(self._var, node.outputs))
 
     def _capture(self, array: np.ndarray) -> Var:
-        return self.constant(array)
+        var = self.constant(array)
+        self._annotate(var._value.node, is_literal=True)
+        return var
+
+    def _contents(self, var: Var) -> np.ndarray:
+        if not self.eager:
+            raise GraphError(
+                f"{var!r} has no value, because its graph is not eager. Compile it, or use Graph(eager=True)."
+            )
+        primitive = var._value.node.operation
+        return primitive.state.value if isinstance(primitive, Stateful) else self._arrays[var._value]
+
+    def _run_now(self, node: Node, operands: list[np.ndarray]) -> None:
+        """No var but a shared one may change afterwards, so a view of that is a copy here."""
+        node.operation.result_types(*(Type(x.shape, x.dtype) for x in operands))
+        results = evaluate(node.operation, operands)
+        if isinstance(node.operation, AddUpdate):
+            operands[0][...] = results[0]
+        live = [x for x, value in zip(operands, node.inputs, strict=True) if isinstance(value.node.operation, Stateful)]
+        for value, result in zip(node.outputs, results, strict=True):
+            self._arrays[value] = result.copy() if any(np.may_share_memory(result, x) for x in live) else result
 
 
 def _is_lent(entry: object) -> bool:

@@ -3,19 +3,21 @@
 A `Var` and the tracer of `jit` are both handles, so both follow one set of rules.
 """
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import SourceLine, users_line
-from nbgraph.graph import Shape
-from nbgraph.primitives import Node, Primitive, Value
-from nbgraph.schedule import Output
+from nbgraph.errors import Error, users_line
+from nbgraph.graph import Device, Note, Shape
+from nbgraph.primitives import Callback, Full, Node, Primitive, Reduce, Stateful, Value
 
 
 class Handle:
     _is_scalar = False
+    _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
 
     def __init__(self, builder: "Builder", value: Value) -> None:
         self._builder, self._value = builder, value
@@ -31,6 +33,15 @@ class Handle:
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def _note(self) -> Note:
+        return self._builder._notes[self._value.node.id]
+
+    @property
+    def _has_fixed_shape(self) -> bool:
+        """Whether a rule may build on its extents."""
+        return None not in self.shape and not self._note.is_elastic
 
     def _apply(self, primitive: Primitive, *others: "Handle") -> "Handle":
         return self._builder._apply(primitive, self, *others)
@@ -73,16 +84,56 @@ class Deferred(ABC):
 
 class Builder(ABC):
     def __init__(self) -> None:
-        self._lines: dict[int, SourceLine | None] = {}
-        self._checks: dict[Node, Output] = {}  # callbacks that refuse what a node was given, at run time
+        self._notes: dict[int, Note] = {}  # by the ids of nodes
+        self._extras: dict[Value, list[Value]] = {}  # whatever computes the key computes these too
+        self._numbered = 0
+        self._device: Device | None = None
 
-    def _value(self, primitive: Primitive, *operands: Handle) -> Value:
+    @contextlib.contextmanager
+    def _placed(self, device: object) -> Iterator[None]:
+        """Operators made inside run on this device, or with `None` where they would anyway."""
+        before = self._device
+        self._device = before if device is None else Device.parse(device)
+        try:
+            yield
+        finally:
+            self._device = before
+
+    def _node(self, primitive: Primitive, *operands: Handle) -> Node:
+        """It runs where its first operand does, not counting numbers and plain arrays."""
         node = Node(primitive, [operand._value for operand in operands])
-        self._lines[node.id] = users_line()
-        return Value(node)
+        notes = [self._notes[value.node.id] for value in node.inputs]
+        leader = next((note for note in notes if not note.is_literal), None)
+        self._notes[node.id] = Note(
+            key=node.id,
+            number=self._numbered,
+            name=primitive.name,
+            line=users_line(),
+            device=self._device or (leader.device if leader else None),
+            is_literal=isinstance(primitive, Full) or (bool(notes) and leader is None and primitive.is_pure),
+            is_elastic=isinstance(primitive, Stateful) or any(note.is_elastic for note in notes),
+        )
+        self._numbered += 1 + len(node.types)
+        return node
+
+    def _number(self, whole: int) -> Handle:
+        return self._apply(Full.of(np.int64(whole)))
+
+    def _check(self, is_bad: Handle, error: type[Error], message: str) -> Value:
+        """A step that raises the error at run time if any element holds. Its token is to become an extra."""
+        line = users_line()
+
+        def check(found: np.ndarray) -> None:
+            if found:
+                raise error(message, line)
+
+        return is_bad._apply(Reduce("sum", tuple(range(is_bad.ndim))))._apply(Callback(check, "check", reads=1))._value
+
+    def _apply(self, primitive: Primitive, *operands: Handle) -> Handle:
+        return self._apply_all(primitive, *operands)[0]
 
     @abstractmethod
-    def _apply(self, primitive: Primitive, *operands: Handle) -> Handle: ...
+    def _apply_all(self, primitive: Primitive, *operands: Handle) -> Sequence[Handle]: ...
 
     @abstractmethod
     def _capture(self, array: np.ndarray) -> Handle:

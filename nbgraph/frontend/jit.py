@@ -8,44 +8,32 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from nbgraph.backends.cpu.native import Binding, Entry, Signature
+from nbgraph.backends.cpu.native import Binding, Entry, Signature, Variant
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.bindings import find_bindings, holds
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.tracing.arguments import Arguments
-from nbgraph.frontend.tracing.trace import Trace, is_tracing
-from nbgraph.frontend.tracing.variants import Traced, trace_variant
+from nbgraph.frontend.tracing.trace import Trace, current_trace
+from nbgraph.frontend.tracing.variants import trace_variant
+from nbgraph.runtime import freezing
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls
-from nbgraph.runtime.executable import Executable, Latest
+from nbgraph.runtime.executable import Executable, Latest, Submittable
 from nbgraph.runtime.options import Options
+from nbgraph.runtime.recording import ProgramRecording
 
 _MOST_VARIANTS = 256
 _MANY_SPECIALISATIONS = 16
 
 
-class JitFunction:
+class JitFunction(Submittable):
     """Called as the function that it wraps. A call that fits an earlier one runs no Python code."""
 
-    __slots__ = (
-        "__call__",
-        "__dict__",
-        "__weakref__",
-        "_bindings",
-        "_device_calls",
-        "_entry",
-        "_function",
-        "_lock",
-        "_options",
-        "_traces",
-    )
-    __call__: Callable[..., Any]
-
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
         self._lock = threading.RLock()
-        self._entry = Entry(self._miss if options.gpu is None else self._call_on_device)
+        self._entry = Entry(self._miss if options.gpu is None else self._call_on_device, options.frames())
         self._device_calls: DeviceCalls[_TracedFunction] = DeviceCalls(options.gpu or 0)
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
         self._bindings: tuple[Binding, ...] = ()
@@ -76,7 +64,7 @@ class JitFunction:
 
     def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
         """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
-        if not is_tracing():
+        if current_trace() is None:
             found, _, arrays, given = self._device_calls.find(positional, keywords)
             if found is not None and holds(self._bindings) and (numbers := found.numbers_for(given)) is not None:
                 return found.run_on_device([*arrays, *numbers])
@@ -88,7 +76,7 @@ class JitFunction:
         for builder in builders:
             if isinstance(builder, Trace):
                 builder.require_own()
-        if builders or is_tracing():
+        if builders or current_trace() is not None:
             return self._function(*positional, **keywords)
         arguments = arguments.placed(self._options.gpu)
         with self._lock:  # so that no trace is remembered after it has been forgotten
@@ -97,7 +85,7 @@ class JitFunction:
                 self._device_calls.remember(self._device_calls.find(positional, keywords)[1], found)
         if arguments.is_on_device:
             return found.run_on_device([*arguments.arrays, *numbers])
-        return self._entry.run(found.traced.variant.recording, [*arguments.arrays, *numbers])
+        return self._entry.run(found.variant.recording, [*arguments.arrays, *numbers])
 
     def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, Sequence[float]]":
         """The trace that serves these arguments, and the numbers that its kernels take."""
@@ -105,10 +93,12 @@ class JitFunction:
         with self._lock:
             if not holds(self._bindings):
                 self.clear()
-            alike = [each for each in self._traces if _same(each.traced.variant.signature, signature)]
+            alike = [each for each in self._traces if _same(each.variant.signature, signature)]
             for each in alike:
                 if (numbers := each.numbers_for(given)) is not None:
                     return each, numbers
+            if self._options.record_level == 2 and self._traces:
+                raise freezing.another_call(next(iter(self._traces)).variant.signature, signature)
             if len(alike) == _MANY_SPECIALISATIONS:
                 warnings.warn(
                     f"{self!r} has been traced for {len(alike)} different values of its Python numbers, because it "
@@ -119,6 +109,8 @@ class JitFunction:
                     stacklevel=3 if self._options.gpu is None else 4,
                 )
             new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options))
+            if self._options.record_level == 2:
+                freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
             numbers = new.numbers_for(given)
             assert numbers is not None
@@ -127,13 +119,13 @@ class JitFunction:
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if len(self._traces) >= _MOST_VARIANTS:
             oldest = next(iter(self._traces))
-            self._entry.remove(oldest.traced.variant)
+            self._entry.remove(oldest.variant)
             self._device_calls.clear()
             del self._traces[oldest]
         self._traces[new] = arguments.statics
         self._watch()
         if not arguments.is_on_device:
-            self._entry.install(new.traced.variant)
+            self._entry.install(new.variant)
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""
@@ -151,24 +143,29 @@ def _same(a: Signature, b: Signature) -> bool:
 class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
-    def __init__(self, owner: JitFunction, traced: Traced) -> None:
-        self._owner, self.traced = owner, traced
+    def __init__(self, owner: JitFunction, variant: Variant) -> None:
+        self._owner, self.variant = owner, variant
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:
         return f"<nbgraph.Executable of {self._owner._function!r}>"
 
     def numbers_for(self, given: Sequence[float]) -> Sequence[float] | None:
-        prelude = self.traced.variant.prelude
+        prelude = self.variant.prelude
         return given if prelude is None else prelude(*given)
 
     def run_on_device(self, inputs: list[Any]) -> Any:
-        recording = self.traced.variant.recording
+        recording = self.variant.recording
         assert isinstance(recording, CudaRecording)
         return recording.run_on_device(inputs)
 
-    def _latest(self) -> Latest:
-        return Latest(self.traced.program, None)
+    @property
+    def recording(self) -> ProgramRecording:
+        assert isinstance(self.variant.recording, ProgramRecording)
+        return self.variant.recording
+
+    def _latest(self) -> list[Latest]:
+        return [Latest(self.recording.program, None)]
 
 
 @overload

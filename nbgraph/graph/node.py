@@ -70,5 +70,5 @@ class Value(NamedTuple, Generic[Kind]):
 
     @property
     def key(self) -> tuple[int, int]:
-        """Names the value without keeping its graph alive."""
-        return self.node.id, self.slot
+        """Names the value as the user wrote it, without keeping its graph alive."""
+        return self.node.source, self.slot

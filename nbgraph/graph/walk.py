@@ -22,18 +22,22 @@ def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
 
 
 def rewrite(
-    values: Iterable[Value[Kind]], rules: Sequence[Callable[[Node[Kind]], Node[Kind] | None]]
+    values: Iterable[Value[Kind]], rules: Sequence[Callable[[Node[Kind]], Node[Kind] | Value[Kind] | None]]
 ) -> Rewritten[Kind]:
-    """Offers each node, once its inputs are rewritten, to each rule in turn. A rule gives a replacement or `None`."""
+    """Offers each node, once its inputs are rewritten, to each rule in turn.
+
+    A rule gives `None`, another node, or an existing value that the node's one output equals.
+    """
     new: Rewritten[Kind] = {}
     for old in nodes_of(values):
         inputs = tuple(new[value] for value in old.inputs)
         try:
-            node = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+            outcome: Node[Kind] | Value[Kind] = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+            for rule in rules:
+                if isinstance(outcome, Node):
+                    outcome = rule(outcome) or outcome
         except Error as error:
             error.node = old.source
             raise
-        for rule in rules:
-            node = rule(node) or node
-        new.update(zip(old.outputs, node.outputs, strict=True))
+        new.update(zip(old.outputs, outcome.outputs if isinstance(outcome, Node) else (outcome,), strict=True))
     return new

@@ -6,8 +6,9 @@ have all become the layout through which an operand is read.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Tensor:
     shape: tuple[int, ...]
     dtype: np.dtype
     operands: tuple[View, ...]
+    after: "tuple[Tensor, ...]" = field(default=(), kw_only=True)  # not read, but finished first
     serial: int = field(default_factory=_serials.__next__, kw_only=True)  # larger than any operand's
 
     @property
@@ -37,6 +39,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def root(self) -> "Tensor":
+        """The tensor whose memory it lies in."""
+        return self
 
     def whole(self) -> View:
         return View(self, Layout(self.shape, None, self.dtype))
@@ -80,3 +87,49 @@ class Join(Tensor):
     """Operands one after the other along an axis."""
 
     axis: int
+
+
+@dataclass(frozen=True, eq=False)
+class Alias(Tensor):
+    """Its operand's memory, from the time of a step of its own. Views of it count bytes as views of `memory` do."""
+
+    memory: Tensor
+
+    @property
+    def root(self) -> Tensor:
+        return self.memory
+
+
+@dataclass(frozen=True, eq=False)
+class Write(Map):
+    """A map that is stored over `target`. Views of it count bytes as views of the target's tensor do."""
+
+    target: View
+
+    @property
+    def root(self) -> Tensor:
+        return self.target.base
+
+
+class Action(Protocol):
+    """Python code among the kernels."""
+
+    keeps: bool  # it may hold on to its operands
+    adopts: bool  # it returns its one result, and is given no memory for that
+    writes_operands: bool  # nothing stops it, so that a check may name it
+
+    def run(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Run(Tensor):
+    """A host step. It has no elements, and serves as the token by which others wait for it."""
+
+    action: Action
+
+
+@dataclass(frozen=True, eq=False)
+class Produced(Tensor):
+    """What the `Run` that it comes after fills in. It may take the memory of that run's operand `overwrites`."""
+
+    overwrites: int | None = None

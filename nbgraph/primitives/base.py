@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from nbgraph import graph
-from nbgraph.errors import DTypeError, ShapeError
+from nbgraph.errors import DTypeError, InternalError, ShapeError
 from nbgraph.graph import Shape, Type
 from nbgraph.loops.scalars import CAST
 from nbgraph.loops.tensors import Map, Tensor, View
@@ -29,8 +29,19 @@ def supported(dtype: np.dtype, user: str) -> np.dtype:
     return _CANONICAL[dtype]
 
 
+Role = Literal["data", "shape", "value", "order"]
+"""What is needed of an operand: its elements in a kernel, its shape, its elements while planning, or only its end."""
+
+DATA: tuple[Role, ...] = ("data",)
+SHAPE: tuple[Role, ...] = ("shape",)
+VALUE: tuple[Role, ...] = ("value",)
+ORDER: tuple[Role, ...] = ("order",)
+
+
 class Primitive(ABC):
     """An immutable operation with its parameters."""
+
+    is_pure = True  # so it may be merged with an equal one, or computed while compiling
 
     @property
     def name(self) -> str:
@@ -55,9 +66,24 @@ class Primitive(ABC):
         """The order in memory that NumPy gives the result's axes."""
         return tuple(range(len(result.shape)))
 
-    def settled(self, result: Type, *operands: Type) -> "tuple[Primitive, int] | None":
-        """For one that takes operands for their shapes alone: its form once they are known, and how many it keeps."""
-        return None
+    def lower_all(self, results: Sequence[Type], order: Order, *operands: View) -> tuple[View, ...]:
+        return (self.lower(results[0], order, *operands),)
+
+    def roles(self, count: int) -> tuple[Role, ...]:
+        return DATA * count
+
+    def settled(
+        self, results: Sequence[Type], shapes: Sequence[tuple[int, ...]], values: Sequence[np.ndarray]
+    ) -> "Primitive":
+        """Its form without the operands whose role is "shape" or "value", once those are known."""
+        return self
+
+
+class Provisional(Primitive):
+    """Stands in a graph only until its shapes and values are settled."""
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        raise InternalError(f"{self.name} is lowered before it is settled")
 
 
 class ViewPrimitive(Primitive):

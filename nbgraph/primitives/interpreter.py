@@ -8,16 +8,17 @@ from nbgraph.graph import nodes_of
 from nbgraph.primitives.base import Primitive, Value
 
 
-def evaluate(primitive: Primitive, operands: Sequence[np.ndarray]) -> np.ndarray:
+def evaluate(primitive: Primitive, operands: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     with np.errstate(all="ignore"):
-        return np.asarray(primitive.evaluate(*operands))
+        results = primitive.evaluate(*operands)
+    return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
 
 
 def interpret(outputs: Sequence[Value], given: Mapping[Value, np.ndarray] = {}) -> list[np.ndarray]:
-    """The arrays of these values, given those of the inputs."""
+    """The arrays of these values, given those of the inputs. An update gives the new value, and writes nothing."""
     arrays = dict(given)
     for node in nodes_of(outputs):
-        (value,) = node.outputs
-        if value not in arrays:
-            arrays[value] = evaluate(node.operation, [arrays[operand] for operand in node.inputs])
+        if node.outputs[0] not in arrays:
+            results = evaluate(node.operation, [arrays[operand] for operand in node.inputs])
+            arrays.update(zip(node.outputs, results, strict=True))
     return [arrays[output] for output in outputs]

@@ -1,7 +1,7 @@
 """The primitives that read no other value's elements."""
 
-import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -21,6 +21,12 @@ class Input(Primitive):
     copy: bool = False  # into the arena, before anything reads it
     layout: Layout | None = None
 
+    is_pure = False
+
+    @property
+    def name(self) -> str:
+        return "copy_input" if self.copy else "input"
+
     def infer(self, *operands: Type) -> Type:
         return self.type
 
@@ -31,6 +37,25 @@ class Input(Primitive):
         if self.layout is None:
             raise InternalError("An input is lowered before its layout is known")
         return View(Given(result.extents, result.dtype, ()), self.layout)
+
+
+class State(Protocol):
+    @property
+    def value(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stateful(Input):
+    """An input whose array comes from a shared value and not from the caller."""
+
+    state: State
+
+    @property
+    def name(self) -> str:
+        return "shared"
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return self.state.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,25 +102,3 @@ class Full(Primitive):
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         number = Uniform((), result.dtype, (), self.value)
         return View(number, number.whole().layout.broadcast(result.extents))
-
-
-@dataclass(frozen=True)
-class Count(Primitive):
-    """How many elements its operand has along these axes, as an int64."""
-
-    axes: tuple[int, ...]
-
-    def infer(self, *operands: Type) -> Type:
-        return Type((), np.dtype(np.int64))
-
-    def _number(self, shape: tuple[int, ...]) -> np.int64:
-        return np.int64(math.prod(shape[axis] for axis in self.axes))
-
-    def evaluate(self, *operands: np.ndarray) -> np.int64:
-        return self._number(operands[0].shape)
-
-    def settled(self, result: Type, *operands: Type) -> tuple[Primitive, int]:
-        return Full.of(self._number(operands[0].extents)), 0
-
-    def lower(self, result: Type, order: Order, *operands: View) -> View:
-        return Full.of(self._number(operands[0].layout.shape)).lower(result, order)

@@ -1,6 +1,7 @@
 """The primitives that compute nothing, and only say where their elements come from."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from nbgraph.errors import IndexingError, ShapeError
 from nbgraph.graph import Type
 from nbgraph.memory.layout import BasicIndex, Layout
-from nbgraph.primitives.base import Primitive, ViewPrimitive, broadcast_shape
+from nbgraph.primitives.base import DATA, SHAPE, Primitive, Role, ViewPrimitive, broadcast_shape
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,13 @@ class Broadcast(ViewPrimitive):
     def view(self, result: Type, layout: Layout) -> Layout:
         return layout.broadcast(result.extents)
 
-    def settled(self, result: Type, *operands: Type) -> tuple[Primitive, int] | None:
-        return (Broadcast(result.extents), 1) if self.shape is None else None
+    def roles(self, count: int) -> tuple[Role, ...]:
+        return DATA + SHAPE * (count - 1)
+
+    def settled(
+        self, results: Sequence[Type], shapes: Sequence[tuple[int, ...]], values: Sequence[np.ndarray]
+    ) -> Primitive:
+        return Broadcast(results[0].extents, self.user)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ def checked_anywhere(array: AnyArray | np.generic, user: str) -> AnyArray:
     return array
 
 
+def on_host(array: AnyArray) -> np.ndarray:
+    return array.to_numpy() if isinstance(array, DeviceArray) else array
+
+
 def layout_of(array: AnyArray) -> Layout:
     """Strides that lead to no element do not count, so they cause no compilation."""
     plain = Layout(array.shape, None, array.dtype)

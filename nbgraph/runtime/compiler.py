@@ -1,57 +1,119 @@
-"""The way through: specialise, simplify, schedule, record."""
+"""The way through: specialise, cut into stages if need be, simplify, schedule, record."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nbgraph.backends.cpu.native import Recording
-from nbgraph.errors import Error, SourceLine
-from nbgraph.graph import nodes_of
-from nbgraph.primitives import Constant, Node
-from nbgraph.runtime.devices import device_of
+import numpy as np
+
+from nbgraph.errors import Error
+from nbgraph.graph import Note
+from nbgraph.primitives import Node, Value
+from nbgraph.runtime.devices import chunks_on, recording_of
 from nbgraph.runtime.options import Options
-from nbgraph.schedule import Output, Program, schedule
-from nbgraph.transforms import simplify, specialise
+from nbgraph.runtime.recording import ProgramRecording
+from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
+from nbgraph.transforms import Stages, cut_into_stages, first_unknown, simplify, specialise
 
 
 @dataclass(frozen=True)
 class Source:
-    """A function as its user wrote it."""
+    """A function as its user wrote it, or a later stage of one. Shared values come after the caller's inputs."""
 
     inputs: tuple[Node, ...]
     outputs: tuple[Output, ...]
-    lines: Mapping[int, SourceLine | None]  # by the ids of nodes
+    effects: tuple[Value, ...]
+    notes: Mapping[int, Note]  # by the ids of nodes
+    stage: int = 0
+    dynamic: frozenset[int] = frozenset()  # the ids of the nodes whose shapes an earlier stage could not know
+
+    @property
+    def roots(self) -> list[Value]:
+        return [*(output.value for output in self.outputs), *self.effects]
+
+
+class Rest(NamedTuple):
+    """What is left once a program has run. Its source takes that program's inputs, and then the stages' own."""
+
+    stages: Stages
+    source: Source
 
 
 class Compiled(NamedTuple):
-    program: Program
-    recording: Recording
+    recording: ProgramRecording
+    rest: Rest | None
 
 
-def plan_program(source: Source, bound: Mapping[Node, Node], options: Options) -> Program:
+def compile_source(
+    source: Source, bound: Mapping[Node, Node], options: Options, known: Mapping[Value, np.ndarray] = {}
+) -> Compiled:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
+    program, rest = plan_program(source, bound, options, known)
+    return Compiled(recording_of(program, options, source.stage), rest)
+
+
+def plan_program(
+    source: Source, bound: Mapping[Node, Node], options: Options, known: Mapping[Value, np.ndarray] = {}
+) -> tuple[Program, Rest | None]:
+    with _naming_the_operators_line(source):
+        specialised = specialise(source.roots, bound, known)
+        values, rest = specialised.values, None
+        now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
+        if first_unknown(now.roots):
+            now, rest = _cut(now)
+        if options.opt_level >= 1:
+            simpler = simplify(
+                now.roots, lambda node: (source.notes[node.source].device, source.notes[node.source].priority)
+            )
+            now = _moved(now, simpler, now.inputs)
+            values = {written: simpler.get(value, value) for written, value in values.items()}
+        program = schedule(
+            Request(
+                now.inputs,
+                now.outputs,
+                now.effects,
+                now.notes,
+                options.home,
+                chunks_on,
+                fuses=options.opt_level >= 2,
+                dynamic=now.dynamic,
+                settled=specialised.settled,
+            )
+        )
+    records = {old.key: _record_of(old, program.vars.get(new.key), source) for old, new in values.items()}
+    return dataclasses.replace(program, vars=records), rest
+
+
+@contextlib.contextmanager
+def _naming_the_operators_line(source: Source) -> Iterator[None]:
+    """The traceback shows the call, so the message names where the operator was written."""
     try:
-        values = specialise((output.value for output in source.outputs), bound)
-    except Error as error:  # the traceback shows the call, so the message names where the operator was written
-        error.line = error.line if error.node is None else source.lines[error.node]
+        yield
+    except Error as error:
+        error.line = error.line if error.node is None else source.notes[error.node].line
         raise
-    if options.opt_level >= 1:
-        simpler = simplify([values[output.value] for output in source.outputs])
-        final = {written: simpler.get(value) for written, value in values.items()}
-    else:
-        final = dict(values)
-    inputs = [bound.get(node, node) for node in source.inputs]
-    outputs = [output._replace(value=final[output.value]) for output in source.outputs]  # type: ignore[arg-type]
-    program = schedule(inputs, outputs, source.lines, device_of(options).chunks, inline=options.opt_level >= 2)
-    places = {written.key: value and program.places.get(value.key) for written, value in final.items()}
-    operations = (node.operation for node in nodes_of(output.value for output in outputs))
-    fixed = {id(operation.array) for operation in operations if isinstance(operation, Constant)}
-    constants = frozenset(position for position, array in enumerate(program.held) if id(array) in fixed)
-    return dataclasses.replace(program, places=places, constants=constants)
 
 
-def compile_source(source: Source, bound: Mapping[Node, Node], options: Options) -> Compiled:
-    program = plan_program(source, bound, options)
-    callbacks = [output.callback for output in source.outputs]
-    return Compiled(program, device_of(options).record(program, callbacks, options))
+def _moved(source: Source, values: Mapping[Value, Value], inputs: Sequence[Node]) -> Source:
+    outputs = tuple(Output(values[value], order) for value, order in source.outputs)
+    return dataclasses.replace(
+        source, inputs=tuple(inputs), outputs=outputs, effects=tuple(map(values.__getitem__, source.effects))
+    )
+
+
+def _cut(source: Source) -> tuple[Source, Rest]:
+    stages = cut_into_stages(source.roots)
+    later = _moved(source, stages.later, (*source.inputs, *stages.inputs))
+    later = dataclasses.replace(later, stage=source.stage + 1, dynamic=source.dynamic | stages.unknown)
+    return dataclasses.replace(source, outputs=tuple(map(Output, stages.carried)), effects=()), Rest(stages, later)
+
+
+def _record_of(written: Value, found: VarRecord | None, source: Source) -> VarRecord:
+    """A var keeps its name when a rewrite merges it with another, or does without it."""
+    note = source.notes[written.node.source]
+    var_id = note.var_id(written.slot)
+    if found is not None and found.id == var_id:
+        return found
+    return VarRecord(var_id, note.var_name(written.slot), *(found[2:] if found else (written.type,)))

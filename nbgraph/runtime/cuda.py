@@ -4,11 +4,12 @@ import itertools
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbgraph.backends.cpu.native import HostCall, Owners, Recording, Result
+from nbgraph.backends.cpu.native import HostCall, Owners
 from nbgraph.backends.cuda import strategy
 from nbgraph.backends.cuda.arrays import HIDDEN_STREAM, DeviceArray
 from nbgraph.backends.cuda.devices import open_gpu
@@ -16,11 +17,15 @@ from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Gpu
 from nbgraph.backends.cuda.launches import Launches, Table
 from nbgraph.backends.cuda.memory import Block
 from nbgraph.backends.cuda.strategy.kernel import WIDEST_ACCESS
+from nbgraph.errors import DeviceError
+from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
+from nbgraph.loops.restructure import Chunks
 from nbgraph.memory.views import address_of
 from nbgraph.runtime.options import Options
-from nbgraph.runtime.recording import Callback
-from nbgraph.schedule import Place, Program
+from nbgraph.runtime.recording import ProgramRecording, common_fields
+from nbgraph.runtime.stepping import needs_stepping
+from nbgraph.schedule import Program, Step
 
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("Q")
 _calls = itertools.count()
@@ -30,7 +35,7 @@ class _Stretch(NamedTuple):
     """Kernels, and the callback that follows them."""
 
     launches: Launches
-    lent: tuple[Callback, Place] | None
+    lent: Step | None
 
 
 class _Frame(NamedTuple):
@@ -41,8 +46,8 @@ class _Frame(NamedTuple):
 class Replay:
     """Calls share a frame, because their work is queued on one stream. Only one that waits in a callback keeps it."""
 
-    def __init__(self, gpu: Gpu, program: Program, callbacks: Sequence[Callback | None], fastmath: bool) -> None:
-        self._gpu, self._program, self._callbacks, self._fastmath = gpu, program, callbacks, fastmath
+    def __init__(self, gpu: Gpu, program: Program, fastmath: bool) -> None:
+        self._gpu, self._program, self._fastmath = gpu, program, fastmath
         self._held: list[Any] = [
             DeviceArray.copy_of(array, gpu) if position in program.constants else array
             for position, array in enumerate(program.held)
@@ -59,14 +64,14 @@ class Replay:
         stretches: list[_Stretch] = []
         nests: list[Nest] = []
 
-        def end(lent: tuple[Callback, Place] | None) -> None:
+        def end(lent: Step | None) -> None:
             stretches.append(_Stretch(Launches(self._gpu, nests, homes, self._fastmath, is_aligned), lent))
             nests.clear()
 
         for step in self._program.steps:
             nests += step.nests
-            if step.callback is not None and (callback := self._callbacks[step.callback]) is not None:
-                end((callback, step.place))
+            if step.action is not None:
+                end(step)
         end(None)
         return stretches
 
@@ -125,12 +130,13 @@ class Replay:
         for launches, lent in stretches:
             with gpu:
                 launches.replay(table)
-            if lent is not None:  # other threads may use the device meanwhile
-                callback, (buffer, layout) = lent
-                start = table.bases[buffer.base] + buffer.offset + layout.offset
-                copy = DeviceArray(gpu, start, layout.shape, layout.strides, layout.dtype, None).to_numpy()
-                copy.flags.writeable = False
-                callback(copy)
+            if lent is not None and lent.action is not None:  # other threads may use the device meanwhile
+                copies = []
+                for buffer, layout in lent.operands:
+                    start = table.bases[buffer.base] + buffer.offset + layout.offset
+                    copies.append(DeviceArray(gpu, start, layout.shape, layout.strides, layout.dtype, None).to_numpy())
+                    copies[-1].flags.writeable = False
+                lent.action.run(copies, [])
         with gpu:
             for stream in named:
                 gpu.order(DEFAULT_STREAM, stream)
@@ -148,7 +154,7 @@ class Replay:
 
 
 @dataclass(frozen=True, eq=False)
-class CudaRecording(Recording):
+class CudaRecording(ProgramRecording):
     """To the native entry, one host step. A call with an array on the device goes round that entry."""
 
     replay: Replay
@@ -160,23 +166,24 @@ class CudaRecording(Recording):
         return results[0] if returns == "single" else tuple(results)
 
 
-class Cuda:
-    def __init__(self, ordinal: int) -> None:
-        self.gpu = open_gpu(ordinal)
+def chunks_on(device: Device) -> Chunks:
+    return partial(strategy.chunks, open_gpu(device.number).target)
 
-    def chunks(self, rows: int, length: int, walks_columns: bool) -> int:
-        return strategy.chunks(self.gpu.target, rows, length, walks_columns)
 
-    def record(self, program: Program, callbacks: Sequence[Callback | None], options: Options) -> CudaRecording:
-        replay = Replay(self.gpu, program, callbacks, bool(options.fastmath))
-        return CudaRecording(
-            steps=(HostCall(replay.run_for_host),),
-            arena_bytes=0,
-            held=program.held,
-            results=tuple(map(Result, program.results)),
-            returns="tuple",
-            threads=1,
-            releases_gil=False,
-            libraries=(),
-            replay=replay,
+def record(program: Program, options: Options) -> CudaRecording:
+    makes_values = any(step.action and step.outputs for step in program.steps)
+    if needs_stepping(program, options) or program.updated or makes_values or set(program.streams) - {options.home}:
+        raise DeviceError(
+            "On a GPU, a function runs on the one device that it is compiled for, with no updates, dynamic storage, "
+            "plugins or host steps that give values. Compile it with device='cpu'."
         )
+    replay = Replay(open_gpu(options.home.number), program, bool(options.fastmath))
+    return CudaRecording(
+        steps=(HostCall(replay.run_for_host),),
+        arena_bytes=0,
+        threads=1,
+        releases_gil=False,
+        libraries=(),
+        replay=replay,
+        **common_fields(program),
+    )

@@ -1,22 +1,21 @@
 """The seam between the runtime and the back ends: all that compiling asks of a device."""
 
-from collections.abc import Sequence
-from typing import Protocol
-
-from nbgraph.backends.cpu.native import Recording
-from nbgraph.runtime.cuda import Cuda
+from nbgraph.backends.cpu import strategy
+from nbgraph.graph import Device
+from nbgraph.loops.restructure import Chunks
+from nbgraph.runtime import cuda
 from nbgraph.runtime.options import Options
-from nbgraph.runtime.recording import Callback, Cpu
+from nbgraph.runtime.recording import ProgramRecording, record
+from nbgraph.runtime.stepping import needs_stepping, record_stepped
 from nbgraph.schedule import Program
 
 
-class Device(Protocol):
-    def chunks(self, rows: int, length: int, walks_columns: bool) -> int:
-        """Into how many chunks a reduction should be cut: see `loops.restructure.Chunks`."""
-
-    def record(self, program: Program, callbacks: Sequence[Callback | None], options: Options) -> Recording:
-        """What the native entry runs on NumPy's arrays."""
+def chunks_on(device: Device) -> Chunks:
+    return strategy.chunks if device.kind == "cpu" else cuda.chunks_on(device)
 
 
-def device_of(options: Options) -> Device:
-    return Cpu() if options.gpu is None else Cuda(options.gpu)
+def recording_of(program: Program, options: Options, stage: int) -> ProgramRecording:
+    """What the native entry runs on NumPy's arrays."""
+    if any(stream.kind == "cuda" for stream in (options.home, *program.streams)):
+        return cuda.record(program, options)
+    return record_stepped(program, options, stage) if needs_stepping(program, options) else record(program, options)

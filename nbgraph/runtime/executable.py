@@ -1,14 +1,18 @@
 """What every compiled function tells about itself."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from nbgraph.backends.cpu.native import NativeCallable
 from nbgraph.errors import GraphError
 from nbgraph.memory import Overlap, Plan, overlap
 from nbgraph.primitives import Value
 from nbgraph.runtime import report
 from nbgraph.schedule import Place, Program, Step
+from nbgraph.schedule.program import Storage
 
 
 @runtime_checkable
@@ -19,59 +23,76 @@ class Handle(Protocol):
 
 
 class Latest(NamedTuple):
+    """One stage of the latest call."""
+
     program: Program
     bases: Sequence[int] | None  # none before the program has run
+    then: tuple[Step, ...] = ()  # what ran between it and the next stage
 
 
-class Executable(ABC):
+class _Found(NamedTuple):
+    place: Place
+    storage: Storage
+    bases: Sequence[int] | None
+
+
+class Submittable(NativeCallable):
+    def submit(self, /, *positional: Any, **keywords: Any) -> Future[Any]:
+        """Calls it in the background, after the calls that were submitted before. The arguments are not copied."""
+        workers = vars(self).setdefault("_workers", {})  # by process, because a forked child has none of the threads
+        worker: ThreadPoolExecutor = workers.setdefault(os.getpid(), ThreadPoolExecutor(1, "nbgraph submit"))
+        return worker.submit(self, *positional, **keywords)
+
+
+class Executable(Submittable, ABC):
     """A compiled function. All that it reports is for the shapes and strides of its latest call."""
 
-    # As a slot that holds a builtin, `__call__` runs no Python code on the way to the kernels.
-    __slots__ = ("__call__", "__dict__", "__weakref__")
-    __call__: Callable[..., Any]
-
     @abstractmethod
-    def _latest(self) -> Latest: ...
+    def _latest(self) -> list[Latest]: ...
 
     @property
     def sequence(self) -> tuple[Step, ...]:
-        """The steps in order. Each has a `name`, a `kind` and its `oprs`."""
-        return self._latest().program.steps
+        """The steps in order. Each has a `name`, a `kind`, a `device` and its `oprs`."""
+        return tuple(step for stage in self._latest() for step in (*stage.program.steps, *stage.then))
 
     @property
     def plan(self) -> Plan:
-        """`arena_bytes`, `lower_bound_bytes` and `unshared_bytes`."""
-        return self._latest().program.plan
+        """`arena_bytes`, `lower_bound_bytes` and `unshared_bytes`. Of several stages, those of the largest."""
+        return max((stage.program.plan for stage in self._latest()), key=lambda plan: plan.arena_bytes)
 
     def explain(self) -> str:
         """The sequence and the plan as text, with the source lines of each step."""
-        return report.explain(self._latest().program)
+        return "\n".join(report.explain(stage.program, stage.then) for stage in self._latest())
+
+    def to_json(self) -> str:
+        """The sequence, the vars and the plan, as a JSON object."""
+        return report.to_json(self.sequence, [stage.program for stage in self._latest()], self.plan)
 
     def address(self, var: Handle) -> int:
         """Where the var's first element lay in the latest run."""
-        program, bases = self._latest()
-        buffer, layout = _place(program, var, "address")
+        (buffer, layout), _, bases = self._find(var, "address")
         if bases is None:
             raise GraphError("address: the function has not run yet. Call it first.")
         return bases[buffer.base] + buffer.offset + layout.offset
 
-    def storage(self, var: Handle) -> Literal["static", "persistent"]:
-        """`"static"` in the arena; `"persistent"` in an argument, a constant or a result."""
-        return "static" if _place(self._latest().program, var, "storage").buffer.home == "arena" else "persistent"
+    def storage(self, var: Handle) -> Storage:
+        """`"static"` in the arena, `"persistent"` if it outlives the call, or `"dynamic"`."""
+        return self._find(var, "storage").storage
 
     def overlap(self, a: Handle, b: Handle) -> Overlap:
         """How two vars meet. Those of different buffers are disjoint, even if they take turns on the same bytes."""
-        program = self._latest().program
-        first, second = _place(program, a, "overlap"), _place(program, b, "overlap")
+        first, second = self._find(a, "overlap").place, self._find(b, "overlap").place
         return overlap(first.layout, second.layout) if first.buffer is second.buffer else Overlap.DISJOINT
 
-
-def _place(program: Program, var: Handle, user: str) -> Place:
-    if not isinstance(var, Handle) or var._value.key not in program.places:
-        raise GraphError(f"{user}: {var!r} is not a var that this function computes or reads")
-    if (place := program.places[var._value.key]) is None:
+    def _find(self, var: Handle, user: str) -> _Found:
+        key = var._value.key if isinstance(var, Handle) else None
+        records = [(stage.program.vars[key], stage.bases) for stage in self._latest() if key in stage.program.vars]
+        if not records:
+            raise GraphError(f"{user}: {var!r} is not a var that this function computes or reads")
+        for record, bases in records:
+            if record.place is not None and record.storage is not None:
+                return _Found(record.place, record.storage, bases)
         raise GraphError(
             f"{user}: {var!r} was fused away, and never lies in memory. Compile with opt_level=0, "
             "or list it among the outputs as (var, callback)."
         )
-    return place

@@ -1,75 +1,115 @@
-"""A graph built by hand, as a function of its named inputs. Each new set of layouts is planned and recorded once."""
+"""A graph built by hand, as a function of its named inputs. Only a call of a new kind comes through here."""
 
+import contextlib
 import dataclasses
+import itertools
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nbgraph.backends.cpu.native import Entry, Signature, Variant
+from nbgraph.backends.cpu.native import ArrayPattern, CellBinding, Entry, Region, SequencePattern, Signature, Variant
 from nbgraph.backends.cuda.arrays import DeviceArray
-from nbgraph.errors import ArgumentError, DTypeError, GraphError, RangeError, ShapeError
-from nbgraph.graph import Type
+from nbgraph.errors import GraphError
+from nbgraph.graph import nodes_of
 from nbgraph.memory.layout import Layout
-from nbgraph.primitives import Input, Node
-from nbgraph.runtime.arrays import AnyArray, checked_anywhere, layout_of, pattern_of
-from nbgraph.runtime.compiler import Compiled, Source, compile_source
+from nbgraph.primitives import AddUpdate, Stateful
+from nbgraph.runtime import freezing, inputs
+from nbgraph.runtime.arena import Arena
+from nbgraph.runtime.arrays import AnyArray, layout_of, on_host, pattern_of
+from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls, placed
 from nbgraph.runtime.executable import Executable, Latest
 from nbgraph.runtime.options import Options
-
-_MOST_PLANS = 256
-
-
-@dataclass
-class _Plan:
-    compiled: Compiled
-    variants: list[Variant] = field(default_factory=list)  # one for each way of passing the arguments
+from nbgraph.runtime.plans import Planned, Plans, run_stages
+from nbgraph.runtime.recording import ProgramRecording
+from nbgraph.runtime.state import Shared
 
 
 class GraphFunction(Executable):
-    def __init__(self, source: Source, names: Sequence[str], options: Options, *, returns_one: bool) -> None:
-        self._source, self._names, self._options, self._returns_one = source, tuple(names), options, returns_one
-        self._plans: dict[tuple[Layout, ...], _Plan] = {}
+    """The arrays of a call are the caller's and then the shared values', and the lists below go by their positions."""
+
+    def __init__(self, source: Source, options: Options, *, returns_one: bool) -> None:
+        self._options, self._returns_one, self._result_count = options, returns_one, len(source.outputs)
+        self._names = [source.notes[node.source].var_name(0) for node in source.inputs]
+        self._states: list[Shared] = [x.operation.state for x in source.inputs if isinstance(x.operation, Stateful)]  # type: ignore[misc]
+        self._declared = [node.types[0] for node in source.inputs[: len(source.inputs) - len(self._states)]]
+        written = {node.inputs[0].node for node in nodes_of(source.roots) if isinstance(node.operation, AddUpdate)}
+        self._updated = [at for at, node in enumerate(source.inputs) if node in written]
+
         self._lock = threading.RLock()
-        self._entry = Entry(self._miss if options.gpu is None else self._call_on_device)
+        miss = self._miss if options.gpu is None else self._call_on_device
+        self._entry = Entry(miss, options.frames(has_updates=bool(self._updated)))
         self._device_calls: DeviceCalls[CudaRecording] = DeviceCalls(options.gpu or 0)
+        self._bindings: tuple[CellBinding, ...] | None = None
+        self._installed: dict[tuple[Planned, Signature], Variant] = {}
+        self._stage_turns, self._earlier_stages = Arena(), list[Latest]()
         self.__call__ = self._entry.function
-        types = [node.types[0] for node in source.inputs]
-        if all(declared.is_concrete for declared in types):
-            self._plan(tuple(Layout(declared.extents, None, declared.dtype) for declared in types))
+
+        self._plans: Plans | None = Plans(source, options, returns_one, self._forget)
+        self._first: Planned | None = None
+        self._layouts: tuple[Layout, ...] = ()
+        if options.record_level == 2:
+            freezing.require_known_shapes(source)
+        if all(declared.is_concrete for declared in self._declared) and not self._plans.deciding:
+            usual = [Layout(declared.extents, None, declared.dtype) for declared in self._declared]
+            self._layouts = (*usual, *map(layout_of, self._shared_arrays()))
+            self._first = self._plans.for_layouts(self._layouts, {})
+            if options.record_level == 2:
+                self._freeze(self._first, usual)
 
     def __repr__(self) -> str:
-        return f"<nbgraph.Executable of ({', '.join(self._names)})>"
+        return f"<nbgraph.Executable of ({', '.join(self._names[: len(self._declared)])})>"
 
-    def _latest(self) -> Latest:
+    def _freeze(self, planned: Planned, layouts: Sequence[Layout]) -> None:
+        if planned.later is not None:
+            raise freezing.unknown_shape(planned.later[1].source)
+        freezing.freeze(planned.recording, self._entry)
+        self._plans = None
+        patterns = tuple(ArrayPattern(np.ndarray, layout) for layout in layouts)
+        results = [ArrayPattern(np.ndarray, layout, writeable=True) for layout in planned.recording.program.results]
+        for keywords in {(), tuple(self._names[: len(layouts)])}:
+            self._install(planned, Signature(patterns, keywords), self._layouts)
+            if results:
+                out = results[0] if self._returns_one else SequencePattern(tuple, tuple(results))
+                self._install(planned, Signature((*patterns, out), (*keywords, "out")), self._layouts)
+
+    def _latest(self) -> list[Latest]:
         with self._lock:
-            bases: Sequence[int] | None
-            recording, bases = self._entry.latest or (None, None)
-            recordings = (plan.compiled.recording for plan in self._plans.values())
+            recording, bases = self._entry.latest or (self._first and self._first.recording, None)
+            recordings = (planned.recording for planned in (self._plans.all.values() if self._plans else ()))
             if on_gpu := [each for each in recordings if isinstance(each, CudaRecording)]:
                 recording = max(on_gpu, key=lambda each: each.replay.latest[0])
-                _, bases = recording.replay.latest
-            for plan in self._plans.values():
-                if recording is None or plan.compiled.recording is recording:
-                    return Latest(plan.compiled.program, bases)
-        raise GraphError("The function has inputs of unknown extent, so nothing is planned before its first call")
+                return [Latest(recording.program, recording.replay.latest[1])]
+        if not isinstance(recording, ProgramRecording):
+            raise GraphError("The function has shapes of unknown extent, so nothing is planned before its first call")
+        return [*self._earlier_stages, Latest(recording.program, bases and recording.latest_bases(bases))]
 
-    def _plan(self, layouts: tuple[Layout, ...]) -> _Plan:
-        if layouts not in self._plans:
-            bound = {node: _bound(node, layout) for node, layout in zip(self._source.inputs, layouts, strict=True)}
-            program, recording = compile_source(self._source, bound, self._options)
-            if self._returns_one:
-                recording = dataclasses.replace(recording, returns="single" if recording.results else lambda _: None)
-            if len(self._plans) >= _MOST_PLANS:
-                for variant in self._plans.pop(next(iter(self._plans))).variants:
-                    self._entry.remove(variant)
-                self._device_calls.clear()
-            self._plans[layouts] = _Plan(Compiled(program, recording))
-        return self._plans[layouts]
+    def _forget(self, planned: Planned | None = None) -> None:
+        """Removes the variants of one plan, or of all."""
+        with self._lock:
+            self._device_calls.clear()
+            for key in [key for key in self._installed if planned in (None, key[0])]:
+                self._entry.remove(self._installed.pop(key))
+
+    def _shared_arrays(self) -> list[np.ndarray]:
+        """Variants hold these arrays, so after a rebinding they are made again. The plans stay."""
+        if self._bindings is None or any(each.cell.cell_contents is not each.value for each in self._bindings):
+            bindings = tuple(state._binding() for state in self._states)
+            arrays: dict[int, Any] = {at: each.value for at, each in enumerate(bindings, len(self._declared))}
+            for at in self._updated:
+                inputs.require_writeable(arrays[at], f"add_update: the shared value {self._names[at]!r}")
+                if twins := [other for other in arrays if other != at and np.shares_memory(arrays[at], arrays[other])]:
+                    raise GraphError(
+                        f"add_update: the shared values {self._names[at]!r} and {self._names[twins[0]]!r} overlap in "
+                        "memory, so their reads and writes have no order. Share the array once, and slice the var."
+                    )
+            self._forget()
+            self._bindings = bindings
+            self._entry.watch(bindings)
+        return [each.value for each in self._bindings]  # type: ignore[misc]
 
     def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
         """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
@@ -77,64 +117,88 @@ class GraphFunction(Executable):
         return self._miss(*positional, **keywords) if recording is None else recording.run_on_device(arrays)
 
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
-        given = [placed(argument, self._options.gpu) for argument in self._in_order(positional, keywords)]
-        arrays = [_fitted(*each) for each in zip(given, self._names, self._source.inputs, strict=True)]
+        names, count = self._names[: len(self._declared)], len(self._declared)
+        named = {name: argument for name, argument in keywords.items() if name != "out"}
+        given = [placed(argument, self._options.gpu) for argument in inputs.in_order(names, positional, named)]
+        arrays = [
+            inputs.fitted(x, f"input {name!r}", declared)
+            for x, name, declared in zip(given, names, self._declared, strict=True)
+        ]
+        out = keywords.get("out")
+        outs = None if out is None else inputs.destinations(out, self._result_count, returns_one=self._returns_one)
+        is_usual = all(isinstance(argument, AnyArray | np.generic) for argument in given)
+        is_usual &= list(keywords) == names[len(positional) :] + ["out"] * (outs is not None)
+
         with self._lock:
-            plan = self._plan(tuple(map(layout_of, arrays)))
-            recording = plan.compiled.recording
+            arrays += self._shared_arrays()
+            for at, updated in itertools.product(range(count), self._updated):
+                if isinstance(array := arrays[at], np.ndarray) and np.may_share_memory(array, arrays[updated]):
+                    arrays[at], is_usual = array.copy(), False  # the caller's value is the one from before the call
+            planned, layouts = self._planned_for(arrays), tuple(map(layout_of, arrays))
+            recording = planned.recording
+            is_usual &= not planned.is_keyed_on_values and planned.later is None
+            if outs is not None and planned.later is None:
+                inputs.require_fit(outs, recording.program.results)
+            writes_there = outs is not None and planned.later is None and _are_plain_and_apart(outs, arrays)
             on_device = recording if isinstance(recording, CudaRecording) and DeviceArray in map(type, given) else None
-            is_plain = all(isinstance(argument, AnyArray | np.generic) for argument in given)
-            is_plain &= tuple(keywords) == self._names[len(positional) :]
-            if is_plain and on_device:
+            if is_usual and on_device and outs is None and not self._states:
                 self._device_calls.remember(self._device_calls.find(positional, keywords)[1], on_device)
-            elif is_plain:
-                signature = Signature(tuple(map(pattern_of, given)), tuple(keywords))
-                if all(variant.signature != signature for variant in plan.variants):
-                    plan.variants.append(Variant(signature, None, recording))
-                    self._entry.install(plan.variants[-1])
-        return on_device.run_on_device(arrays) if on_device else self._entry.run(recording, arrays)
+            elif is_usual and not on_device and (outs is None or writes_there):
+                patterns = [*map(pattern_of, given), *([] if outs is None else [_pattern_of_out(out)])]
+                self._install(planned, Signature(tuple(patterns), tuple(keywords)), layouts)
 
-    def _in_order(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
-        rest = self._names[len(positional) :]
-        if len(positional) > len(self._names) or set(keywords) != set(rest):
-            raise ArgumentError(
-                f"The function takes one array for each of its inputs {list(self._names)}, by position or by name. "
-                f"It was given {len(positional)} by position and {list(keywords)} by name."
-            )
-        return [*positional, *(keywords[name] for name in rest)]
+        if planned.later is not None:
+            results = self._run_stages(planned, arrays)
+        elif on_device:
+            results = on_device.run_on_device(arrays)
+        elif writes_there:
+            return self._entry.run(recording, arrays, outs)
+        else:
+            results = self._entry.run(recording, arrays)
+        return results if outs is None else self._copied_into(outs, results)
+
+    def _planned_for(self, arrays: Sequence[AnyArray]) -> Planned:
+        if self._plans is not None:
+            return self._plans.for_arrays(arrays)
+        assert self._first is not None
+        freezing.require_frozen_layouts(self._names, self._layouts, list(map(layout_of, arrays)))
+        return self._first
+
+    def _install(self, planned: Planned, signature: Signature, layouts: Sequence[Layout]) -> None:
+        """It applies only while what it writes to is apart from everything else that it touches."""
+        if (planned, signature) in self._installed:
+            return
+        recording, gives_results = planned.recording, "out" in signature.keywords
+        regions = [Region(base, *layout.span()) for base, layout in enumerate(layouts, 1)]
+        first = 1 + len(layouts) + len(recording.held)
+        outs = [Region(base, *x.span()) for base, x in enumerate(recording.program.results, first) if gives_results]
+        apart = [(regions[at], regions[updated]) for at in range(len(self._declared)) for updated in self._updated]
+        apart += [*itertools.product(outs, regions), *itertools.combinations(outs, 2)]
+        shared: list[Any] = [binding.value for binding in self._bindings or ()]
+        holding = dataclasses.replace(recording, held=(*shared, *recording.held))
+        self._installed[planned, signature] = variant = Variant(signature, None, holding, gives_results, tuple(apart))
+        self._entry.install(variant)
+
+    def _run_stages(self, planned: Planned, arrays: list[Any]) -> Any:
+        with self._stage_turns._turn() if self._updated else contextlib.nullcontext():
+            self._earlier_stages = history = list[Latest]()
+            return run_stages(self._entry, planned, arrays, history)
+
+    def _copied_into(self, outs: list[np.ndarray], results: Any) -> Any:
+        computed = [on_host(result) for result in ([results] if self._returns_one else results)]
+        inputs.require_fit(outs, list(map(layout_of, computed)))
+        for destination, result in zip(outs, computed, strict=True):
+            destination[...] = result
+        return outs[0] if self._returns_one else tuple(outs)
 
 
-def _bound(node: Node, layout: Layout) -> Node:
-    assert isinstance(node.operation, Input)
-    return Node(Input(Type(layout.shape, layout.dtype), node.operation.copy, layout), (), node.source)
+def _are_plain_and_apart(outs: Sequence[np.ndarray], arrays: Sequence[AnyArray]) -> bool:
+    """Whether kernels may write straight into these, which they would do while they still read the others."""
+    others = [array for array in arrays if isinstance(array, np.ndarray)]
+    return all(out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in others) for out in outs)
 
 
-def _fitted(argument: Any, name: str, node: Node) -> AnyArray:
-    """An array must have the declared dtype. Python's numbers and lists take it, if it is of their kind."""
-    declared, user = node.types[0], f"input {name!r}"
-    if isinstance(argument, int | float | list | tuple) and not isinstance(argument, np.generic):
-        argument = _converted(argument, declared.dtype, user)
-    elif not isinstance(argument, AnyArray | np.generic):
-        raise ArgumentError(f"{user} takes an ndarray, not a {type(argument).__name__}. Convert it with np.asarray.")
-    array = checked_anywhere(argument, user)
-    if array.dtype != declared.dtype:
-        raise DTypeError(f"{user} is declared as {declared}, but the array is {array.dtype}. Convert it with astype.")
-    extents = zip(declared.shape, array.shape, strict=False)
-    if array.ndim != len(declared.shape) or any(wanted not in (None, extent) for wanted, extent in extents):
-        raise ShapeError(
-            f"{user} is declared with shape {declared.shape}, but the array has shape {array.shape}. "
-            "Declare an extent as None to allow any."
-        )
-    return array
-
-
-def _converted(numbers: Any, dtype: np.dtype, user: str) -> np.ndarray:
-    try:
-        natural = np.asarray(numbers)
-        fits = natural.size == 0 or natural.dtype.kind in {"b": "b", "f": "biuf"}.get(dtype.kind, "biu")
-        with np.errstate(over="ignore"):
-            return np.asarray(numbers, dtype) if fits else natural
-    except OverflowError as error:
-        raise RangeError(f"{user}: {error}") from None
-    except ValueError as error:
-        raise ShapeError(f"{user}: {error}") from None
+def _pattern_of_out(out: Any) -> ArrayPattern | SequencePattern:
+    if isinstance(out, np.ndarray):
+        return ArrayPattern(type(out), layout_of(out), writeable=True)
+    return SequencePattern(type(out), tuple(map(_pattern_of_out, out)))

@@ -1,8 +1,8 @@
 """The options of a compilation, checked once and then frozen."""
 
 import dataclasses
+import functools
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -10,7 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DeviceError, OptionError
+from nbgraph.backends.cpu.native import Frames
+from nbgraph.errors import OptionError
+from nbgraph.graph import Device
+from nbgraph.runtime.arena import Arena
+from nbgraph.runtime.dynamic import Allocator
+from nbgraph.runtime.events import Plugin
 
 
 def _default_threads() -> int:
@@ -27,6 +32,11 @@ class Options:
     threads: int = field(default_factory=_default_threads)
     fastmath: bool = False
     device: str = "cpu"
+    record_level: int = 1
+    arena: Arena | None = None
+    allocator: Allocator | None = None
+    plugins: tuple[Plugin, ...] = ()
+    check_first_run: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.opt_level, Integral) or self.opt_level not in (0, 1, 2):
@@ -35,14 +45,36 @@ class Options:
             raise OptionError(f"threads must be a whole number of 1 or more, not {self.threads!r}")
         if not isinstance(self.fastmath, bool | np.bool_):
             raise OptionError(f"fastmath must be True or False, not {self.fastmath!r}")
-        if not (isinstance(self.device, str) and re.fullmatch("cpu(:0)?|cuda(:[0-9]+)?", self.device)):
-            raise DeviceError(f"There is no device {self.device!r}. Use 'cpu', 'cuda', or a number as in 'cuda:1'.")
+        if not isinstance(self.record_level, Integral) or self.record_level not in (0, 1, 2):
+            raise OptionError(f"record_level must be 0, 1 or 2, not {self.record_level!r}")
+        if not isinstance(self.check_first_run, bool | np.bool_):
+            raise OptionError(f"check_first_run must be True or False, not {self.check_first_run!r}")
+        if not isinstance(self.arena, Arena | None):
+            raise OptionError(f"arena must be an ng.Arena, not {self.arena!r}")
+        if self.allocator is not None and not isinstance(self.allocator, Allocator):
+            raise OptionError(
+                f"allocator must have allocate(var, nbytes, device) and release(block): {self.allocator!r}"
+            )
+        plugins = tuple(self.plugins) if isinstance(self.plugins, list | tuple) else (self.plugins,)
+        if not all(map(callable, plugins)):
+            raise OptionError(f"plugins must be a list of callables that take an event, not {self.plugins!r}")
+        object.__setattr__(self, "plugins", plugins)
+        Device.parse(self.device)
+
+    @functools.cached_property
+    def home(self) -> Device:
+        """Where operators run that name no device."""
+        return Device.parse(self.device)
 
     @property
     def gpu(self) -> int | None:
         """The number of the CUDA device, or `None` for the CPU."""
-        kind, _, ordinal = self.device.partition(":")
-        return int(ordinal or 0) if kind == "cuda" else None
+        return self.home.number if self.home.kind == "cuda" else None
+
+    def frames(self, *, has_updates: bool = False) -> Frames | None:
+        """The one arena on which a function's calls take turns, or `None` if each may have its own."""
+        arena = Arena() if self.arena is None and (has_updates or self.record_level == 2) else self.arena
+        return None if arena is None else arena._frames
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":

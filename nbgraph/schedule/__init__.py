@@ -1,7 +1,19 @@
 """From a graph of concrete shapes to a `Program`. `schedule` calls the stages in order."""
 
-from nbgraph.schedule.lowering import Output
 from nbgraph.schedule.pipeline import schedule
-from nbgraph.schedule.program import Buffer, Opr, Place, Program, Step
+from nbgraph.schedule.program import Block, Buffer, Dependency, OprRecord, Place, Program, Step, VarRecord
+from nbgraph.schedule.request import Output, Request
 
-__all__ = ["Buffer", "Opr", "Output", "Place", "Program", "Step", "schedule"]
+__all__ = [
+    "Block",
+    "Buffer",
+    "Dependency",
+    "OprRecord",
+    "Output",
+    "Place",
+    "Program",
+    "Request",
+    "Step",
+    "VarRecord",
+    "schedule",
+]

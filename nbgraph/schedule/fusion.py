@@ -5,12 +5,12 @@ kernel needs that tensor, and so exactly how much work inlining would repeat.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Mapping
 
 from nbgraph.errors import InternalError
 from nbgraph.loops.restructure import Chunks
 from nbgraph.loops.scalars import CAST, cost_of
-from nbgraph.loops.tensors import Fold, Given, Join, Map, Tensor, Uniform
+from nbgraph.loops.tensors import Fold, Join, Map, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled
 from nbgraph.schedule.groups import Applied, Group, Number, Term
 
@@ -20,21 +20,26 @@ _LARGEST_KERNEL = 1200
 """All three in the unit of `Function.cost`. The last one bounds compile time and the pressure on registers."""
 
 
-def fuse(tensors: Iterable[Tensor], required: Collection[Tensor], chunks: Chunks, *, inline: bool) -> list[Group]:
-    """One group for each tensor that a kernel must write, producers first."""
+def fuse(
+    tensors: Mapping[Tensor, Chunks], required: Collection[Tensor], allows: Callable[[Tensor, list[Term]], bool]
+) -> list[Group]:
+    """One group for each tensor that a kernel must write, producers first.
+
+    Each tensor comes with its device's way to cut reductions. `allows` may forbid inlining one for these terms.
+    """
     ordered = sorted(tensors, key=lambda tensor: tensor.serial)
     estimates = _Estimates(ordered, required)
     demands: defaultdict[Tensor | None, list[Term]] = defaultdict(list)
     groups = []
     for tensor in reversed(ordered):
-        terms = demands.pop(tensor, [])
+        terms, chunks = demands.pop(tensor, []), tensors[tensor]
         if isinstance(tensor, Uniform):
             for term in terms:
                 term.form = Number(tensor.value)
-        if isinstance(tensor, Uniform | Given) or (inline and not terms and tensor not in required):
+        if not isinstance(tensor, Map | Fold | Join) or not (terms or tensor in required):
             continue
         expansions = None
-        if inline and tensor not in required and not any(term.must_load for term in terms):
+        if tensor not in required and not any(term.must_load for term in terms) and allows(tensor, terms):
             expansions = _inlined(tensor, terms, estimates, chunks)
         if expansions is None:
             groups.append(Group(tensor))
@@ -61,11 +66,13 @@ class _Estimates:
         readers = Counter(base for tensor in ordered for base in {operand.base for operand in tensor.operands})
         self.cost: dict[Tensor, int] = {}  # of an element, with the producers that exist for it alone
         self.follows_fold: set[Tensor] = set()
-        for tensor in ordered:
+        for tensor in (each for each in ordered if each.operands):
             own = {
                 base
                 for base, _ in tensor.operands
-                if base.operands and base not in required and (base.size >= tensor.size or isinstance(tensor, Join))
+                if isinstance(base, Map | Fold | Join)
+                and base not in required
+                and (base.size >= tensor.size or isinstance(tensor, Join))
             }
             costs = [
                 self.cost[base] if base in own and readers[base] == 1 else int(not isinstance(base, Uniform))
@@ -91,6 +98,8 @@ def _inlined(tensor: Tensor, terms: list[Term], estimates: _Estimates, chunks: C
     distinct = [first for first, *_ in alike.values()]
     if any(term.group.cost + len(distinct) * _own_cost(tensor) > _LARGEST_KERNEL for term in distinct):
         return None
+    if isinstance(tensor, Join) and len({term.group for term in distinct}) < len(distinct):
+        return None  # each position would cut the loops anew, and each piece is another kernel to compile
     if len(distinct) == 1 and tensor in estimates.follows_fold:
         distinct[0].group.make_row_of(distinct[0])
     repeated = sum(term.group.evaluations(term) for term in distinct) - tensor.size

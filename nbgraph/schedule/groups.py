@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbgraph.loops.restructure import SHORT
-from nbgraph.loops.tensors import Tensor
-from nbgraph.schedule.positions import Affine, Axis, Box, indices
+from nbgraph.loops.tensors import Tensor, Write
+from nbgraph.schedule.positions import Affine, Axis, Box, indices, locate
 
 _MOST_PIECES = 32
 _LONGEST_ROW = 1 << 16
@@ -64,6 +64,7 @@ class Group:
     root: Tensor
     flat: Axis = field(init=False)
     term: Term = field(init=False)
+    destination: Affine = field(init=False)
     members: list[Tensor] = field(default_factory=list)
     cost: int = 0
     loops: dict[int, Affine] = field(default_factory=dict)  # the inner loop of each length, which reductions share
@@ -74,6 +75,8 @@ class Group:
     def __post_init__(self) -> None:
         self.flat = Axis(self.root.size)
         self.term = Term(self, self.root, Affine.flat([self.flat]) * self.root.dtype.itemsize, {})
+        layout = self.root.target.layout if isinstance(self.root, Write) and self.root.size else None
+        self.destination = (layout and locate(Affine.flat([self.flat]), layout, {}, ())) or self.term.position
 
     @property
     def rows(self) -> list[Axis]:

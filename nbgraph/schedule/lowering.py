@@ -1,92 +1,129 @@
-"""From nodes to tensors, and the tensors that must exist in memory whatever fusion decides."""
+"""From nodes to tensors: which views are granted, and which tensors must be in memory whatever fusion decides."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
+import dataclasses
+from collections.abc import Collection
 
 from nbgraph.graph import nodes_of
-from nbgraph.loops.tensors import Given, Tensor, Uniform, View
+from nbgraph.loops.tensors import Alias, Fold, Join, Map, Produced, Run, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, dense
-from nbgraph.primitives import Input, Node, Value
+from nbgraph.primitives import AddUpdate, Forward, Hosted, Input, Node, Value, ViewPrimitive
 from nbgraph.primitives.base import copied
-
-
-class Output(NamedTuple):
-    """A value that a call returns, with its axes in this order in memory, or else lends to a callback."""
-
-    value: Value
-    order: Order | None = None
-    callback: Callable[[np.ndarray], object] | None = None
-
-
-@dataclass
-class Lowered:
-    views: dict[Value, View] = field(default_factory=dict)
-    makers: dict[Tensor, Node] = field(default_factory=dict)
-    inputs: dict[Node, Tensor] = field(default_factory=dict)
-    results: dict[Tensor, Layout] = field(default_factory=dict)
-    lent: dict[int, View] = field(default_factory=dict)  # by the position of the output
-    pinned: set[Tensor] = field(default_factory=set)  # in the arena, because the user said so
-
-    @property
-    def required(self) -> set[Tensor]:
-        return {*self.results, *self.pinned, *(view.base for view in self.lent.values())}
-
-    def _made_by(self, node: Node, view: View) -> View:
-        pending = [view.base]
-        while pending:
-            if (tensor := pending.pop()) not in self.makers:
-                self.makers[tensor] = node
-                pending += (operand.base for operand in tensor.operands)
-        return view
-
-    def add(self, node: Node, order: Order | None) -> None:
-        (value,) = node.outputs
-        primitive, operands = node.operation, [self.views[operand] for operand in node.inputs]
-        if order is None:
-            order = primitive.order(value.type, *(operand.layout for operand in operands))
-        view = primitive.lower(value.type, order, *operands)
-        if isinstance(primitive, Input):
-            self.inputs[node] = view.base
-            if primitive.copy:
-                view = copied(view, _c_order(value))
-                self.pinned.add(view.base)
-        self.views[value] = self._made_by(node, view)
-
-    def lend(self, position: int, value: Value) -> None:
-        view = self.views[value]
-        if isinstance(view.base, Uniform):
-            view = self.views[value] = self._made_by(value.node, copied(view, _c_order(value)))
-        self.lent[position] = view
-
-    def give(self, value: Value, order: Order) -> None:
-        """A result belongs to the caller, so it must be the whole of a tensor that nothing else has a claim on."""
-        view, layout = self.views[value], dense(value.type.extents, value.type.dtype, order)
-        is_whole = view.layout.size == view.base.size and view.layout.select_axes(order).is_contiguous
-        is_free = not (isinstance(view.base, Given | Uniform) or view.base in self.pinned or view.base in self.results)
-        if not (is_whole and is_free):
-            view = self._made_by(value.node, copied(view, order))
-        self.results[view.base] = layout
+from nbgraph.schedule.request import Request
 
 
 def _c_order(value: Value) -> Order:
     return tuple(range(len(value.type.shape)))
 
 
-def lower(outputs: Sequence[Output]) -> Lowered:
-    """Each new tensor takes the axis order that NumPy would give it, so that its kernel walks memory forwards."""
-    lowered = Lowered()
-    orders = {
-        output.value.node: output.order or _c_order(output.value) for output in outputs if output.callback is None
-    }
-    for node in nodes_of(output.value for output in outputs):
-        lowered.add(node, orders.get(node))
-    for position, output in enumerate(outputs):
-        if output.callback is not None:
-            lowered.lend(position, output.value)
-        else:
-            lowered.give(output.value, output.order or _c_order(output.value))
-    return lowered
+class Lowered:
+    """Each new tensor takes the axis order that NumPy would give it, so that its kernel walks memory forwards.
+
+    `refused` names the views of updated values that must be copies.
+    """
+
+    def __init__(self, request: Request, refused: Collection[Node] = ()) -> None:
+        self.request, self._refused = request, refused
+        self.views: dict[Value, View] = {}
+        self.makers: dict[Tensor, Node] = {}
+        self.inputs: dict[Node, Tensor] = {}
+        self.results: dict[Tensor, Layout] = {}
+        self.required: set[Tensor] = set()
+        self.dynamic: set[Value] = set()  # by a mark, and not yet by what follows from one
+        self.parents: dict[Value, Value] = {}  # of the values that are views
+        self.old: set[Tensor] = set()  # the memory of updated values, as it is before the update
+
+        nodes = nodes_of([*(output.value for output in request.outputs), *request.effects])
+        self._updated = {node.inputs[0] for node in nodes if isinstance(node.operation, AddUpdate)}
+        orders = {value: order or _c_order(value) for value, order in request.outputs}
+        for node in nodes:
+            self._add(node, None if isinstance(node.operation, AddUpdate) else orders.get(node.outputs[0]))
+        self._claimed = {self.views[value].base.root for value in self.dynamic}
+        self._claimed.update(self.views[node.outputs[0]].base for node in self.inputs)
+        for value, order in request.outputs:
+            self._give(value, order or _c_order(value))
+        self._require(nodes)
+
+    def _made_by(self, node: Node, view: View) -> View:
+        pending = [view.base]
+        while pending:
+            if (tensor := pending.pop()) not in self.makers:
+                self.makers[tensor] = node
+                pending += (*(operand.base for operand in tensor.operands), *tensor.after)
+        return view
+
+    def _in_memory(self, value: Value) -> View:
+        """A number that kernels would hold as a constant gets memory, for one who must have that."""
+        view = self.views[value]
+        return copied(view, _c_order(value)) if isinstance(view.base, Uniform) else view
+
+    def _add(self, node: Node, order: Order | None) -> None:
+        primitive, value = node.operation, node.outputs[0]
+        needs_memory = isinstance(primitive, Hosted | Forward)
+        operands = [self._in_memory(x) if needs_memory else self.views[x] for x in node.inputs]
+        if order is None:
+            order = primitive.order(value.type, *(operand.layout for operand in operands))
+        first, *others = primitive.lower_all(node.types, order, *operands)
+        if isinstance(primitive, Input):
+            self.inputs[node] = first.base
+            first = copied(first, _c_order(value)) if primitive.copy else first
+        elif isinstance(primitive, ViewPrimitive):
+            first = self._granted(node, first, operands, order)
+        for view in (first, *others):
+            self._made_by(node, view)
+        self.views.update(zip(node.outputs, (first, *others), strict=False))
+
+        if value in self._updated:
+            self.old.add(first.base)
+        if isinstance(primitive, Forward | Hosted):
+            is_dynamic = primitive.adopts if isinstance(primitive, Hosted) else primitive.is_dynamic
+            marks_input = primitive.keeps if isinstance(primitive, Hosted) else primitive.makes_input_dynamic
+            self.dynamic.update([value] * is_dynamic, node.inputs[:1] * marks_input)
+        if node.source in self.request.dynamic and not isinstance(primitive, Input):
+            self.dynamic.add(value)
+
+    def _granted(self, node: Node, view: View, operands: list[View], order: Order) -> View:
+        """A view is a step of its own where its time matters, and else vanishes into the layouts of its readers."""
+        request, primitive, (source, *earlier) = self.request, node.operation, operands
+        after = tuple(each.base for each in earlier)
+        if view.base is source.base and not isinstance(view.base, Uniform):
+            here, there = request.device_of(node), request.device_of(node.inputs[0].node)
+            is_forward, is_old = isinstance(primitive, Forward), view.base in self.old
+            adopts = isinstance(primitive, Forward) and primitive.adopts
+            is_refused = node in self._refused or (is_old and (adopts or here != there))
+            if not is_refused and here.shares_memory_with(there):
+                self.parents[node.outputs[0]] = node.inputs[0]
+                if request.fuses and not (is_forward or is_old or request.priority_of(node)):
+                    return view
+                alias = Alias(view.layout.shape, view.layout.dtype, (view,), view.base.root, after=after)
+                self.old.update([alias] * is_old)
+                return View(alias, view.layout)
+            view = copied(view, order)
+        if isinstance(primitive, Forward):
+            view = View(dataclasses.replace(view.base, after=after), view.layout)
+            self.required.add(view.base)
+        return view
+
+    def _give(self, value: Value, order: Order) -> None:
+        """A result belongs to the caller, so it must be the whole of a tensor that nothing else has a claim on."""
+        view = self.views[value]
+        root = view.base.root
+        is_whole = view.layout.size == root.size and view.layout.select_axes(order).is_contiguous
+        is_free = (
+            isinstance(root, Map | Fold | Join | Produced) and root not in self._claimed and root not in self.results
+        )
+        if not (is_whole and is_free):
+            root = self._made_by(value.node, copied(view, order)).base
+        self.results[root] = dense(value.type.extents, value.type.dtype, order)
+
+    def _require(self, nodes: list[Node]) -> None:
+        request = self.request
+        self.required.update(self.results, (self.views[value].base for value in request.effects))
+        for node in nodes:
+            if not request.fuses or request.priority_of(node) or isinstance(node.operation, Input):
+                self.required.update(self.views[value].base for value in node.outputs)
+        for tensor, node in self.makers.items():
+            self.required.update(tensor.after, [tensor] * isinstance(tensor, Write))
+            for base, _ in tensor.operands:
+                if isinstance(tensor, Alias | Run) or request.device_of(self.makers[base]) != request.device_of(node):
+                    self.required.add(base)

@@ -1,76 +1,86 @@
-"""An order of steps that keeps little alive."""
+"""The order of steps. Of those that are ready the lowest priority goes first, and ties keep little alive."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Protocol, TypeVar
+
+from nbgraph.errors import GraphError
+from nbgraph.schedule.work import Work
 
 
-class Job(Protocol):
-    """Buffers go by their numbers."""
-
-    @property
-    def reads(self) -> Sequence[int]: ...
-
-    @property
-    def writes(self) -> int | None: ...
+def last_users(works: Sequence[Work]) -> dict[int, int]:
+    """The position of the last step that uses each buffer."""
+    return {buffer: at for at, work in enumerate(works) for buffer in (*work.reads, *work.writes)}
 
 
-AnyJob = TypeVar("AnyJob", bound=Job)
+def order(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
+    """Ties go as written, unless a greedy choice has a lower peak."""
+    written = _list_schedule(works, {})
+    if len(written) < len(works):
+        raise _cycle_among(set(works) - set(written))
+    return (
+        min(written, _list_schedule(works, sizes), key=lambda candidate: _peak(candidate, sizes)) if sizes else written
+    )
 
 
-def last_readers(jobs: Sequence[Job]) -> dict[int, int]:
-    """The position of the last job that uses each buffer."""
-    return {buffer: at for at, job in enumerate(jobs) for buffer in (*job.reads, job.writes) if buffer is not None}
-
-
-def order(jobs: Sequence[AnyJob], sizes: Mapping[int, int]) -> Sequence[AnyJob]:
-    """The order as written, unless a greedy one has a lower peak. `sizes` names the buffers of the arena."""
-    return min(jobs, _greedy(jobs, sizes), key=lambda candidate: _peak(candidate, sizes))
-
-
-def _peak(jobs: Sequence[Job], sizes: Mapping[int, int]) -> int:
-    last = last_readers(jobs)
+def _peak(works: Sequence[Work], sizes: Mapping[int, int]) -> int:
+    last = last_users(works)
     live = peak = 0
-    for at, job in enumerate(jobs):
-        written = () if job.writes is None else (job.writes,)
-        live += sum(sizes.get(buffer, 0) for buffer in written)
+    for at, work in enumerate(works):
+        live += sum(sizes.get(buffer, 0) for buffer in work.writes)
         peak = max(peak, live)
-        live -= sum(sizes.get(buffer, 0) for buffer in (*job.reads, *written) if last[buffer] == at)
+        live -= sum(sizes.get(buffer, 0) for buffer in (*work.reads, *work.writes) if last[buffer] == at)
     return peak
 
 
-def _greedy(jobs: Sequence[AnyJob], sizes: Mapping[int, int]) -> list[AnyJob]:
-    """Of the jobs that are ready, always the one that adds the fewest bytes."""
-    written = {job.writes for job in jobs}
-    waiting = [sum(buffer in written for buffer in job.reads) for job in jobs]
-    readers: defaultdict[int | None, set[int]] = defaultdict(set)
-    for at, job in enumerate(jobs):
-        for buffer in job.reads:
-            readers[buffer].add(at)
+def _list_schedule(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
+    """Within a priority, always the step that adds the fewest bytes, and then the one that was written first."""
+    positions = {work: at for at, work in enumerate(works)}
+    waiting = {work: len(work.needs) for work in works}
+    followers: defaultdict[Work, list[Work]] = defaultdict(list)
+    readers: defaultdict[int, set[Work]] = defaultdict(set)
+    for work in works:
+        for need in work.needs:
+            followers[need].append(work)
+        for buffer in work.reads:
+            readers[buffer].add(work)
+    ready: list[tuple[int, int, int]] = []
 
-    ready: list[tuple[int, int]] = []
+    def offer(work: Work) -> None:
+        """A step is offered again when it comes to free more. Its best offer leaves the heap first."""
+        if not waiting[work]:
+            freed = sum(sizes.get(buffer, 0) for buffer in work.reads if len(readers[buffer]) == 1)
+            added = sum(sizes.get(buffer, 0) for buffer in work.writes)
+            heapq.heappush(ready, (work.priority, added - freed, positions[work]))
 
-    def offer(at: int) -> None:
-        """A job is offered again when it comes to free more. Its best offer leaves the heap first."""
-        if not waiting[at]:
-            job = jobs[at]
-            freed = sum(sizes.get(buffer, 0) for buffer in job.reads if len(readers[buffer]) == 1)
-            heapq.heappush(ready, ((0 if job.writes is None else sizes.get(job.writes, 0)) - freed, at))
-
-    for at in range(len(jobs)):
-        offer(at)
-    done: dict[int, AnyJob] = {}
+    for work in works:
+        offer(work)
+    done: dict[Work, None] = {}
     while ready:
-        _, at = heapq.heappop(ready)
-        if at in done:
+        if (work := works[heapq.heappop(ready)[-1]]) in done:
             continue
-        done[at] = jobs[at]
-        for buffer in jobs[at].reads:
-            readers[buffer].remove(at)
+        done[work] = None
+        for buffer in work.reads:
+            readers[buffer].remove(work)
             if len(readers[buffer]) == 1:
-                offer(min(readers[buffer]))
-        for reader in readers[jobs[at].writes]:
-            waiting[reader] -= 1
-            offer(reader)
-    return list(done.values())
+                offer(*readers[buffer])
+        for follower in followers[work]:
+            waiting[follower] -= 1
+            offer(follower)
+    return list(done)
+
+
+def _cycle_among(stuck: set[Work]) -> GraphError:
+    path: dict[Work, int] = {}
+    work = min(stuck, key=lambda each: each.tensor.serial)
+    while work not in path:
+        path[work] = len(path)
+        work = next(need for need in work.needs if need in stuck)
+    nodes = [each.nodes[-1] for each in list(path)[path[work] :]]
+    error = GraphError(
+        f"These operators wait for each other in a cycle: {', '.join(node.operation.name for node in nodes)}. "
+        "An update comes after every reader of the old value, so no operator can need both the old and the new one. "
+        "Read a .copy() of the old one."
+    )
+    error.node = nodes[-1].source
+    return error

@@ -74,5 +74,5 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
         else:
             value, dtype = builder.add(Apply(form.dtype, form.function, operands)), form.dtype
         values[term], dtypes[value] = value, dtype
-    builder.store(access(group.root, group.term.position), values[group.term])
+    builder.store(access(group.root, group.destination), values[group.term])
     return builder.finish()

@@ -7,31 +7,27 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from nbgraph.errors import SourceLine
-from nbgraph.graph import Type
+from nbgraph.graph import Device, Note, Type
 from nbgraph.loops.nest import Nest
+from nbgraph.loops.tensors import Action
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.planner import Plan
+from nbgraph.primitives.base import Role
 
-ValueKey = tuple[int, int]
-"""A node's id and an output slot."""
+VarKey = tuple[int, int]
+"""The id of a node as it was written, and an output slot."""
 
-
-@dataclass(frozen=True)
-class Opr:
-    """An operator of a step. `source` is the id of the one that the user wrote, and `line` is where."""
-
-    id: int
-    name: str
-    types: tuple[Type, ...]
-    source: int
-    line: SourceLine | None
+Storage = Literal["static", "persistent", "dynamic"]
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Memory at `offset` from a base. A call's bases are its arena, its inputs, the held arrays and its results."""
+    """Memory at `offset` from a base.
 
-    home: Literal["arena", "input", "held", "result"]
+    A call's bases are its arena, its inputs, the held arrays, its results and its dynamic blocks, in that order.
+    """
+
+    home: Literal["arena", "input", "held", "result", "dynamic"]
     base: int
     offset: int = 0
 
@@ -41,17 +37,100 @@ class Place(NamedTuple):
     layout: Layout
 
 
-@dataclass(frozen=True)
+class VarRecord(NamedTuple):
+    """A var that never lies in memory has no place and no storage. If it is one number throughout, it has that."""
+
+    id: int
+    name: str
+    type: Type
+    place: Place | None = None
+    storage: Storage | None = None
+    number: np.generic | None = None
+
+
+class Dependency(NamedTuple):
+    """`numbers` are the shape or the value that an operand of that role gave, without being computed."""
+
+    role: Role
+    var: VarRecord
+    numbers: tuple[int, ...] = ()
+
+
+class Identified:
+    """An operator is the same one whether a graph shows it or a program, unless a rewrite has made it another."""
+
+    _note: Note
+    name: str
+
+    @property
+    def id(self) -> int:
+        return self._note.number
+
+    @property
+    def line(self) -> SourceLine | None:
+        return self._note.line
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identified) and (self._note.key, self.name) == (other._note.key, other.name)
+
+    def __hash__(self) -> int:
+        return self._note.key
+
+    def __repr__(self) -> str:
+        return f"Opr({self.name!r}, id={self.id})"
+
+
+class OprRecord(Identified):
+    def __init__(
+        self, note: Note, name: str, kind: str, inputs: tuple[Dependency, ...] = (), outputs: tuple[VarRecord, ...] = ()
+    ) -> None:
+        self._note, self.name, self.kind, self.inputs, self.outputs = note, name, kind, inputs, outputs
+
+    @property
+    def priority(self) -> int:
+        return self._note.priority
+
+    @property
+    def source(self) -> "OprRecord":
+        """The operator that the user wrote."""
+        written = self._note.origin or self._note
+        return (
+            self if written is self._note and written.name == self.name else OprRecord(written, written.name, self.kind)
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
-    """A `"kernel"` runs its nests, a `"view"` runs nothing, and a `"host"` step lends `place` to a callback."""
+    """A `"kernel"` runs its nests and a `"host"` step its action. A `"view"` and a `"source"` run nothing."""
 
     name: str
-    kind: Literal["kernel", "view", "host"]
-    oprs: tuple[Opr, ...]
-    place: Place = field(repr=False)
-    reads: tuple[Buffer, ...] = field(default=(), repr=False)
+    kind: Literal["source", "view", "kernel", "host"]
+    oprs: tuple[OprRecord, ...]
+    stream: Device
+    reads: tuple[Buffer, ...] = field(repr=False)
+    outputs: tuple[Place, ...] = field(repr=False)
+    scratch: Place | None = field(default=None, repr=False)
     nests: tuple[Nest, ...] = field(default=(), repr=False)
-    callback: int | None = field(default=None, repr=False)  # the position of its output
+    action: Action | None = field(default=None, repr=False)
+    operands: tuple[Place, ...] = field(default=(), repr=False)  # of the action
+    waits: tuple[int, ...] = field(default=(), repr=False)  # for these steps of other streams
+
+    @property
+    def device(self) -> str:
+        return str(self.stream)
+
+    @property
+    def blocks(self) -> set[int]:
+        """The bases of the dynamic blocks that it uses."""
+        return {buffer.base for buffer in (*self.reads, *(x.buffer for x in self.outputs)) if buffer.home == "dynamic"}
+
+
+class Block(NamedTuple):
+    """Dynamic storage, which comes before the first step that uses it and goes back after the last."""
+
+    var: VarRecord
+    nbytes: int
+    device: Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +140,12 @@ class Program:
     plan: Plan
     inputs: int
     held: tuple[np.ndarray, ...]
+    constants: frozenset[int]  # the positions of the held arrays that never change
     results: tuple[Layout, ...]
-    places: Mapping[ValueKey, Place | None]  # none for a value that never lies in memory
-    constants: frozenset[int] = frozenset()  # the positions of the held arrays that never change
+    blocks: Mapping[int, Block]  # by their bases
+    updated: tuple[int, ...]  # the bases of the inputs that it writes to
+    vars: Mapping[VarKey, VarRecord]
+
+    @property
+    def streams(self) -> list[Device]:
+        return sorted({step.stream for step in self.steps if step.kind != "source"})

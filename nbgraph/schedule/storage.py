@@ -1,22 +1,35 @@
-"""Which results may overwrite an operand, how long each block of the arena lives, and where it lies."""
+"""Which buffers are dynamic, which results overwrite an operand, and where the others lie in the arena."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
+from nbgraph.loops.tensors import Produced, Tensor
 from nbgraph.memory.planner import Plan, plan
-from nbgraph.schedule.ordering import last_readers
+from nbgraph.primitives import Value
+from nbgraph.schedule.lowering import Lowered
+from nbgraph.schedule.ordering import last_users
 from nbgraph.schedule.program import Buffer
+from nbgraph.schedule.work import Work, Works
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
-    """What a step does to the numbered buffers."""
+def dynamic_tensors(works: Works) -> dict[Tensor, Device]:
+    """Those that the program would keep in the arena, but that are marked or that another stream reads."""
+    lowered = works.lowered
+    homes = {tensor: work.stream for work in works.all for tensor in work.made if tensor not in lowered.results}
+    found = {lowered.views[value].base.root for value in lowered.dynamic}
+    found.update(x.root for work in works.all for x in work.sources if homes.get(x.root, work.stream) != work.stream)
+    return {tensor: stream for tensor, stream in homes.items() if tensor in found}
 
-    reads: tuple[int, ...]
-    writes: int | None = None
-    nests: tuple[Nest, ...] = ()
-    scratch: int | None = None
+
+def dynamic_views(lowered: Lowered) -> set[Value]:
+    """Being dynamic spreads among the views that share memory, but not through the persistent var that has it."""
+    firsts: dict[Value, Value] = {}
+    for value, parent in lowered.parents.items():
+        firsts[value] = firsts.get(parent, value)
+    marked = {firsts[value] for value in lowered.dynamic if value in firsts}
+    return {value for value, first in firsts.items() if first in marked}
 
 
 def may_overwrite(nests: Sequence[Nest], buffer: int) -> bool:
@@ -28,32 +41,62 @@ def may_overwrite(nests: Sequence[Nest], buffer: int) -> bool:
         return False
     for nest in nests:
         (store,) = nest.stores
-        target = nest.accesses[store.access]
+        target, itemsize = nest.accesses[store.access], nest.body[store.value].dtype.itemsize
         for load in nest.loads.values():
             source = nest.accesses[load.access]
-            is_same = (source.offset, source.strides) == (target.offset, target.strides)
-            if source.buffer == buffer and not (
-                is_same and load.dtype.itemsize == nest.body[store.value].dtype.itemsize
-            ):
+            is_same = (source.offset, source.strides, load.dtype.itemsize) == (target.offset, target.strides, itemsize)
+            if source.buffer == buffer and not is_same:
                 return False
     return True
 
 
-def place_in_arena(works: Sequence[Work], sizes: Mapping[int, int]) -> tuple[Plan, dict[int, Buffer]]:
-    """`sizes` names the buffers of the arena. One that takes over another's block becomes the same `Buffer`."""
-    last = last_readers(works)
-    blocks: dict[int, int] = {}
-    lifetimes: list[list[int]] = []
+def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[int]:
+    """The buffers that this result could be written over, if nothing else needed them."""
+    if not isinstance(tensor, Produced):
+        return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer)]
+    if tensor.overwrites is None:
+        return []
+    view = work.tensor.operands[tensor.overwrites]
+    is_whole = view.layout.is_contiguous and (view.layout.size, view.layout.nbytes) == (
+        tensor.size,
+        view.base.root.nbytes,
+    )
+    is_alone = all(x.layout == view.layout for x in work.tensor.operands if x.base.root is view.base.root)
+    return [numbers[view.base.root]] if is_whole and is_alone else []
+
+
+def place_in_arena(
+    works: Sequence[Work], sizes: Mapping[int, int], numbers: Mapping[Tensor, int]
+) -> tuple[Plan, dict[int, Buffer]]:
+    """`sizes` names the buffers of the arena. One that takes over another's block becomes the same `Buffer`.
+
+    Streams keep no common time, so each has a part of the arena to itself.
+    """
+    last = last_users(works)
+    lifetimes: defaultdict[Device, list[list[int]]] = defaultdict(list)
+    blocks: dict[int, tuple[Device, int]] = {}
     for at, work in enumerate(works):
-        for buffer in (work.writes, work.scratch):
+        own = lifetimes[work.stream]
+        dying = {buffer for buffer in work.reads if last[buffer] == at and buffer in sizes}
+        for buffer, tensor in [*zip(work.writes, work.made, strict=True), (work.scratch, None)]:
             if buffer is None or buffer not in sizes:
                 continue
-            dying = (read for read in work.reads if last[read] == at and sizes.get(read) == sizes[buffer])
-            victim = next((read for read in dying if may_overwrite(work.nests, read)), None)
+            candidates = _victims(work, tensor, numbers) if dying and tensor else []
+            victim = next((each for each in candidates if each in dying and sizes[each] == sizes[buffer]), None)
             if victim is None:
-                lifetimes.append([at, at, sizes[buffer]])
-            blocks[buffer] = len(lifetimes) - 1 if victim is None else blocks[victim]
-            lifetimes[blocks[buffer]][1] = last.get(buffer, at) + 1
-    solved = plan(lifetimes)
-    placed = [Buffer("arena", 0, offset) for offset in solved.offsets]
-    return solved, {buffer: placed[block] for buffer, block in blocks.items()}
+                own.append([at, at, sizes[buffer]])
+            blocks[buffer] = (work.stream, len(own) - 1) if victim is None else blocks[victim]
+            own[blocks[buffer][1]][1] = last.get(buffer, at) + 1
+
+    whole, placed = Plan((), 0, 0, 0), {}
+    for stream, own in lifetimes.items():
+        part = plan(own)
+        offsets = tuple(whole.arena_bytes + offset for offset in part.offsets)
+        placed[stream] = [Buffer("arena", 0, offset) for offset in offsets]
+        whole = Plan(
+            whole.offsets + offsets,
+            whole.arena_bytes + part.arena_bytes,
+            whole.lower_bound_bytes + part.lower_bound_bytes,
+            whole.unshared_bytes + part.unshared_bytes,
+        )
+    return whole, {buffer: placed[stream][block] for buffer, (stream, block) in blocks.items()}

@@ -1,6 +1,16 @@
 """Graph to graph. Each pass says what has become of every value."""
 
 from nbgraph.transforms.simplify import simplify
-from nbgraph.transforms.specialise import specialise
+from nbgraph.transforms.specialise import can_decide, deciding_inputs, specialise, static_value
+from nbgraph.transforms.staging import Stages, cut_into_stages, first_unknown
 
-__all__ = ["simplify", "specialise"]
+__all__ = [
+    "Stages",
+    "can_decide",
+    "cut_into_stages",
+    "deciding_inputs",
+    "first_unknown",
+    "simplify",
+    "specialise",
+    "static_value",
+]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -11,38 +11,40 @@ from nbgraph.primitives import Broadcast, Constant, Copy, Elementwise, Full, Nod
 from nbgraph.primitives.interpreter import evaluate
 
 Rule = Callable[[Node], Node | None]
+Placement = Callable[[Node], Hashable]
 
 _SMALL_CONSTANT = 1024
 
 
-def simplify(outputs: Sequence[Value]) -> Rewritten[Primitive]:
-    merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes()])
+def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
+    """Only nodes of equal placement become one."""
+    merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes(placement)])
     outputs = [merged[output] for output in outputs]
-    fused = rewrite(outputs, [fuse_multiply_add(outputs)])
+    fused = rewrite(outputs, [fuse_multiply_add(outputs, placement)])
     return {old: fused[new] for old, new in merged.items() if new in fused}
 
 
 def fold_uniform(node: Node) -> Node | None:
     """What treats all positions alike makes one number of one number, at any size."""
     numbers = [value.node.operation for value in node.inputs]
-    if not (numbers and isinstance(node.operation, Elementwise | Copy | ViewPrimitive)):
+    if not (numbers and node.operation.is_pure and isinstance(node.operation, Elementwise | Copy | ViewPrimitive)):
         return None
     operands = [np.asarray(number.value) for number in numbers if isinstance(number, Full)]
     if len(operands) < len(numbers):
         return None
-    value = operands[0] if isinstance(node.operation, ViewPrimitive) else evaluate(node.operation, operands)
+    value = operands[0] if isinstance(node.operation, ViewPrimitive) else evaluate(node.operation, operands)[0]
     return Node(Full.of(value, node.types[0].extents), (), node.source)
 
 
 def fold_constants(node: Node) -> Node | None:
     """Computes now what follows from constants alone, unless it is much larger than they are."""
     sources = [value.node.operation for value in node.inputs]
-    if not sources or not all(isinstance(source, Constant | Full) for source in sources):
+    if not sources or not node.operation.is_pure or not all(isinstance(source, Constant | Full) for source in sources):
         return None
     held = sum(_distinct_elements(source.array) for source in sources if isinstance(source, Constant))
     if not isinstance(node.operation, Broadcast) and math.prod(node.types[0].extents) > max(held, _SMALL_CONSTANT):
         return None
-    array = evaluate(node.operation, [source.evaluate() for source in sources])
+    (array,) = evaluate(node.operation, [source.evaluate() for source in sources])
     return Node(Constant(array) if array.ndim else Full.of(array), (), node.source)
 
 
@@ -50,12 +52,16 @@ def _distinct_elements(array: np.ndarray) -> int:
     return math.prod(extent for extent, stride in zip(array.shape, array.strides, strict=True) if stride)
 
 
-def merge_equal_nodes() -> Rule:
-    seen: dict[tuple[Primitive, tuple[Value, ...]], Node] = {}
-    return lambda node: seen.setdefault((node.operation, node.inputs), node)
+def merge_equal_nodes(placement: Placement) -> Rule:
+    seen: dict[Hashable, Node] = {}
+
+    def rule(node: Node) -> Node | None:
+        return seen.setdefault((node.operation, node.inputs, placement(node)), node) if node.operation.is_pure else None
+
+    return rule
 
 
-def fuse_multiply_add(outputs: Sequence[Value]) -> Rule:
+def fuse_multiply_add(outputs: Sequence[Value], placement: Placement) -> Rule:
     """`a*b + c` becomes FUSE_MUL_ADD3, which still rounds twice, if nothing else needs the product."""
     uses = Counter(value.node.source for node in nodes_of(outputs) for value in node.inputs)
     uses.update(value.node.source for value in outputs)
@@ -63,7 +69,8 @@ def fuse_multiply_add(outputs: Sequence[Value]) -> Rule:
     def rule(node: Node) -> Node | None:
         if node.operation == Elementwise("add"):
             for product, other in (node.inputs, node.inputs[::-1]):
-                if product.node.operation == Elementwise("multiply") and uses[product.node.source] == 1:
+                is_own = uses[product.node.source] == 1 and placement(product.node) == placement(node)
+                if is_own and product.node.operation == Elementwise("multiply"):
                     return Node(Elementwise("fuse_mul_add3"), (*product.node.inputs, other), node.source)
         return None
 

@@ -1,16 +1,98 @@
-"""Gives a graph the inputs of one signature, which settles every extent."""
+"""Static inference: gives a graph the inputs of one signature, and settles every shape that follows from them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
-from nbgraph.graph import Rewritten, rewrite
-from nbgraph.primitives import Node, Primitive, Value
+import numpy as np
+
+from nbgraph.graph import Rewritten, nodes_of, rewrite
+from nbgraph.primitives import Broadcast, Full, Held, Input, Node, Primitive, Value
+from nbgraph.primitives.base import Role
+from nbgraph.primitives.interpreter import evaluate
+
+_LARGEST_DECIDING_INPUT = 64
 
 
-def specialise(outputs: Iterable[Value], inputs: Mapping[Node, Node]) -> Rewritten[Primitive]:
-    """Inference runs again, so shapes that could not be checked before raise their errors now."""
-    return rewrite(outputs, [inputs.get, _drop_shape_operands])
+@dataclass
+class Specialised:
+    values: Rewritten[Primitive] = field(default_factory=dict)
+    settled: dict[int, list[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
+    """By each node's source: the operands that it no longer has, and the shapes or values that they gave it."""
 
 
-def _drop_shape_operands(node: Node) -> Node | None:
-    settled = node.operation.settled(node.types[0], *(value.type for value in node.inputs))
-    return None if settled is None else Node(settled[0], node.inputs[: settled[1]], node.source)
+def specialise(
+    outputs: Iterable[Value], inputs: Mapping[Node, Node], known: Mapping[Value, np.ndarray] = {}
+) -> Specialised:
+    """`known` gives the contents of some of the new inputs.
+
+    Inference runs again, so shapes that could not be checked before raise their errors now. A producer that was needed
+    only for a shape or a value is no longer reached.
+    """
+    result = Specialised()
+
+    def settle(node: Node) -> Node | Value | None:
+        if is_settled(node) or not all(value.type.is_concrete for value in node.inputs):
+            return None
+        roles = list(zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True))
+        values = [static_value(value, known) for role, value in roles if role == "value"]
+        arrays = [array for array in values if array is not None]
+        if len(arrays) < len(values):
+            return None
+        shapes = [value.type.extents for role, value in roles if role == "shape"]
+        kept = [value for role, value in roles if role in ("data", "order")]
+        primitive = node.operation.settled(node.types, shapes, arrays)
+        if isinstance(node.operation, Broadcast):  # the front end's, for operands whose shapes it could not compare
+            if kept[0].type == node.types[0]:
+                return kept[0]
+            if isinstance(number := kept[0].node.operation, Full):
+                return Node(Full.of(number.value, node.types[0].extents), (), node.source)
+        details = iter(arrays)
+        result.settled[node.source] = [
+            (role, value, value.type.extents if role == "shape" else tuple(next(details).ravel().tolist()))
+            for role, value in roles
+            if role in ("shape", "value")
+        ]
+        return Node(primitive, kept, node.source)
+
+    result.values = rewrite(outputs, [inputs.get, settle])
+    return result
+
+
+def is_settled(node: Node) -> bool:
+    return {"shape", "value"}.isdisjoint(node.operation.roles(len(node.inputs)))
+
+
+def static_value(value: Value, known: Mapping[Value, np.ndarray] = {}) -> np.ndarray | None:
+    """Its contents, if they follow by pure operators from constants, from shapes and from the known values."""
+    arrays, pending = dict[Value, np.ndarray](known), [value]
+    while pending:
+        node = pending[-1].node
+        if pending[-1] in arrays:
+            pending.pop()
+            continue
+        operands = list(zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True))
+        if not node.operation.is_pure or type(node.operation) is Held:
+            return None
+        if not all(x.type.is_concrete for role, x in operands if role == "shape"):
+            return None
+        if missing := [x for role, x in operands if role != "shape" and x not in arrays]:
+            pending += missing
+            continue
+        given = [np.broadcast_to(False, x.type.extents) if role == "shape" else arrays[x] for role, x in operands]
+        (arrays[pending.pop()],) = evaluate(node.operation, given)
+    return arrays[value]
+
+
+def deciding_inputs(outputs: Iterable[Value]) -> set[Node]:
+    """The integer inputs whose contents some layout may follow from."""
+    wanted: set[Node] = set()
+    for node in reversed(nodes_of(outputs)):
+        for role, value in zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True):
+            if role == "value" or (role == "data" and node in wanted and node.operation.is_pure):
+                wanted.add(value.node)
+    return {node for node in wanted if isinstance(node.operation, Input) and node.types[0].dtype.kind in "iu"}
+
+
+def can_decide(dtype: np.dtype, size: int) -> bool:
+    """Only small integer inputs become part of the key of a plan."""
+    return dtype.kind in "iu" and size <= _LARGEST_DECIDING_INPUT

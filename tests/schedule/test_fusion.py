@@ -32,6 +32,7 @@ def test_views_are_steps_until_fusion_absorbs_them():
         return x.T[1:].reshape(3, 2, 3) + 1
 
     assert [(step.kind, step.name) for step in compiled(function, (6, 4), opt_level=0).sequence] == [
+        ("source", "input"),
         ("view", "transpose"),
         ("view", "index"),
         ("view", "reshape"),

@@ -8,16 +8,20 @@ from nbgraph.errors import ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import broadcast, converted, dtype_named, gather, memory_order
 from nbgraph.frontend.numpy_rules.registry import implements
-from nbgraph.primitives import Copy
+from nbgraph.frontend.numpy_rules.shape_values import to_shape
+from nbgraph.primitives import Broadcast, Copy, ShapeOf
 
 
 @implements(np.full_like)
 def full_like(a: Handle, fill_value: Any, dtype: Any = None, order: str = "K") -> Handle:
     wanted = a.dtype if dtype is None else dtype_named(dtype, "full_like")
     builder, (_, fill) = gather("full_like", [a, fill_value])
-    filled, _ = broadcast("full_like", [converted(builder, fill, wanted, "full_like"), a])
+    value = converted(builder, fill, wanted, "full_like")
+    filled, _ = broadcast("full_like", [value, a])
     if filled.shape != a.shape:
         raise ShapeError(f"full_like: the fill value does not broadcast to shape {a.shape}")
+    if value.ndim and not a._has_fixed_shape:
+        filled = to_shape(Broadcast, "full_like", value, a._apply(ShapeOf()))
     return filled._laid_out_as(a)._apply(Copy(wanted, memory_order("full_like", a, order)))
 
 

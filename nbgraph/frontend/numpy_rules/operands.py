@@ -112,7 +112,7 @@ def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str) ->
 
 
 def _stretched(user: str, x: Handle, shape: Shape, everything: Sequence[Handle]) -> Handle:
-    if None in shape:
+    if not all(each._has_fixed_shape for each in everything):
         others = [other for other in everything if other is not x and other.shape]
         return x._apply(Broadcast(None, user), *others) if others else x
     if x.shape == shape:

@@ -38,7 +38,7 @@ def _widened(user: str, x: Handle, dtype: Any) -> Handle:
 def _count(user: str, x: Handle, axis: Any) -> Handle:
     axes = _axes(user, axis, x)
     extents = tuple(x.shape[each] for each in axes)
-    if None in extents:
+    if None in extents or x._note.is_elastic:
         return x._apply(Count(axes))
     return x._builder._apply(Full.of(np.int64(math.prod(known(user, extents)))))
 

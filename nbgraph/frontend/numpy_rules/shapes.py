@@ -25,9 +25,10 @@ from nbgraph.frontend.numpy_rules.operands import (
     pinned,
 )
 from nbgraph.frontend.numpy_rules.registry import described, implements
+from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, indexed, number_or_var, to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
 from nbgraph.graph import Shape
-from nbgraph.primitives import Broadcast, Concatenate, Copy, Index, Reshape, Transpose
+from nbgraph.primitives import Broadcast, Concatenate, Copy, Count, Index, Reshape, ShapeOf, Transpose
 
 _ALL = slice(None)
 
@@ -35,12 +36,12 @@ _ALL = slice(None)
 def _basic(item: Any) -> Any:
     item = pinned(item)
     if isinstance(item, slice):
-        parts = [
-            None if end is None else integer("slice", "a bound", end) for end in (item.start, item.stop, item.step)
-        ]
-        if parts[2] == 0:
+        parts = [end if end is None else number_or_var("slice", end) for end in (item.start, item.stop, item.step)]
+        if isinstance(parts[2], int) and parts[2] == 0:
             raise DomainError("slice step cannot be zero")
         return slice(*parts)
+    if isinstance(item, Handle) and item._can_be_a_shape and not item.ndim and item.dtype.kind in "iu":
+        return number_or_var("index", item)
     if isinstance(item, Handle | np.ndarray | list | tuple | range | bool | np.bool_):
         raise UnsupportedError(
             f"Indexing by {described([item])} is not supported, only by integers, slices, None and '...'. "
@@ -53,13 +54,13 @@ def _basic(item: Any) -> Any:
 
 def index(x: Handle, key: Any) -> Handle:
     items = [_basic(item) for item in (key if isinstance(key, tuple) else (key,))]
-    ellipses = items.count(Ellipsis)
-    left = x.ndim - (len(items) - items.count(None) - ellipses)
-    if left < 0 or ellipses > 1:
+    ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
+    left = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
+    if left < 0 or len(ellipses) > 1:
         raise IndexingError(f"The index {key!r} has too many entries for shape {x.shape}")
-    at = items.index(Ellipsis) if ellipses else len(items)
+    at = ellipses[0] if ellipses else len(items)
     items[at : at + 1] = [_ALL] * left
-    result = x._apply(Index.of(tuple(items)))
+    result = indexed(x, items)
     return result if ellipses else result._as_scalar()
 
 
@@ -95,10 +96,9 @@ def _is_fortran(user: str, x: Handle, order: str | None) -> bool:
 def reshape(a: Handle, shape: Any, order: str | None = "C") -> Handle:
     """`None` may stand for -1, so that the shape of a var with one unknown extent is a shape."""
     items = [-1 if extent is None else extent for extent in shape] if isinstance(shape, tuple | list) else shape
-    extents = integers("reshape", "a shape", items)
     if _is_fortran("reshape", a, order):
-        return transpose(reshape(transpose(a), extents[::-1]))
-    return a._apply(Reshape(extents))._scalar_if(a)
+        return transpose(reshape(transpose(a), integers("reshape", "a shape in Fortran order", items)[::-1]))
+    return to_shape(Reshape, "reshape", a, items)._scalar_if(a)
 
 
 def flatten(a: Handle, order: str | None = "C") -> Handle:
@@ -151,12 +151,16 @@ def squeeze(a: Handle, axis: Any = None) -> Handle:
     axes = axes_of("squeeze", axis, a)
     if any(a.shape[each] != 1 for each in axes):
         raise ShapeError(f"squeeze: axis {axis} of shape {a.shape} must have extent 1")
-    return a._apply(Index.of(tuple(0 if each in axes else _ALL for each in range(a.ndim))))._scalar_if(a)
+    return (
+        held_to_its_shape("squeeze", a)
+        ._apply(Index.of(tuple(0 if each in axes else _ALL for each in range(a.ndim))))
+        ._scalar_if(a)
+    )
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Handle, shape: Any) -> Handle:
-    return array._apply(Broadcast(integers("broadcast_to", "a shape", shape)))
+    return to_shape(Broadcast, "broadcast_to", array, shape)
 
 
 @implements(np.flip)
@@ -225,6 +229,7 @@ def split(ary: Handle, indices_or_sections: Any, axis: int = 0) -> list[Handle]:
         (extent,), (sections,) = known("split", ary.shape[axis : axis + 1]), cuts
         if sections < 1 or extent % sections:
             raise ShapeError(f"split: axis {axis} of shape {ary.shape} does not divide into {sections} equal parts")
+        ary = held_to_its_shape("split", ary)
         cuts = [extent // sections * section for section in range(1, sections)]
     return [along(ary, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
 
@@ -232,7 +237,7 @@ def split(ary: Handle, indices_or_sections: Any, axis: int = 0) -> list[Handle]:
 @implements(np.roll)
 def roll(a: Handle, shift: Any, axis: Any = None) -> Handle:
     if axis is None:
-        return reshape(roll(ravel(a), shift, 0), a.shape)
+        return reshape(roll(ravel(a), shift, 0), a.shape if a._has_fixed_shape else a._apply(ShapeOf()))
     shifts, axes = (
         integers("roll", "shift", shift),
         [axis_of("roll", each, a) for each in integers("roll", "axis", axis)],
@@ -241,10 +246,13 @@ def roll(a: Handle, shift: Any, axis: Any = None) -> Handle:
         raise ShapeError(f"roll: shift {shift} and axis {axis} must be equally long, or one of them a single number")
     rolled = a
     for amount, each in np.broadcast(shifts, axes):
-        (extent,) = known("roll", a.shape[each : each + 1])
-        if cut := -int(amount) % max(extent, 1):
+        extent: Any = a.shape[each] if a._has_fixed_shape else a._apply(Count((int(each),)))
+        cut = -int(amount) % np.maximum(extent, 1)
+        if isinstance(cut, Handle) or cut:
             rolled = concatenate([along(rolled, each, slice(cut, None)), along(rolled, each, slice(cut))], each)
-    return copy(a) if rolled is a else rolled._laid_out_as(a)
+    if rolled is a:
+        return copy(a)
+    return rolled._laid_out_as(a) if a._has_fixed_shape else to_shape(Reshape, "roll", rolled, a._apply(ShapeOf()))
 
 
 @implements(np.diff)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, UnsupportedError, users_line
+from nbgraph.errors import DomainError, DTypeError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import (
     Operand,
@@ -25,9 +25,8 @@ from nbgraph.frontend.numpy_rules.operands import (
 from nbgraph.frontend.numpy_rules.registry import described, implements
 from nbgraph.loops.numbers import BOOL
 from nbgraph.loops.scalars import FUNCTIONS
-from nbgraph.primitives import Copy, Elementwise, Reduce
+from nbgraph.primitives import Copy, Elementwise
 from nbgraph.primitives.base import supported
-from nbgraph.schedule import Output
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -117,15 +116,9 @@ _NEGATIVE_POWER = "power: integers to negative integer powers are not allowed. C
 
 def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
     """The check is a step of its own, and the power may be computed or folded before it."""
+    check = builder._check(apply_ufunc(np.less, [exponent, 0]), DomainError, _NEGATIVE_POWER)
     result = elementwise("power", base, elementwise("relu", exponent))
-    line = users_line()
-
-    def check(count: np.ndarray) -> None:
-        if count:
-            raise DomainError(_NEGATIVE_POWER, line)
-
-    found = apply_ufunc(np.less, [exponent, 0])._apply(Reduce("sum", tuple(range(exponent.ndim))))
-    builder._checks[result._value.node] = Output(found._value, callback=check)
+    builder._extras[result._value] = [check]
     return result
 
 

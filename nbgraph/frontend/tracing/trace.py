@@ -5,7 +5,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,15 +18,15 @@ from nbgraph.frontend.tracing.prelude import Prelude
 from nbgraph.frontend.tracing.tracer import Cell, Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.primitives import Broadcast, Cast, Full, Input, Node, Primitive, ViewPrimitive
+from nbgraph.primitives import Broadcast, Cast, Full, Hosted, Input, Node, Primitive, Value, ViewPrimitive
 from nbgraph.primitives.base import supported
 from nbgraph.runtime.arrays import AnyArray, layout_of
 
 _thread = threading.local()
 
 
-def is_tracing() -> bool:
-    return getattr(_thread, "is_tracing", False)
+def current_trace() -> "Trace | None":
+    return getattr(_thread, "trace", None)
 
 
 class Trace(Builder):
@@ -38,12 +38,12 @@ class Trace(Builder):
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
+        self.effects: list[Value] = []
         self.made: list[weakref.ref[Tracer]] = []
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        was_tracing = is_tracing()
-        _thread.is_tracing = self.is_open = True
+        outer, _thread.trace, self.is_open = current_trace(), self, True
         try:
             yield
         except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
@@ -51,7 +51,7 @@ class Trace(Builder):
                 raise error.__cause__ from None
             raise
         finally:
-            _thread.is_tracing, self.is_open = was_tracing, False
+            _thread.trace, self.is_open = outer, False
 
     def has_escaped(self) -> bool:
         """After the run: whether the function has stored a traced array, as in `self.total = self.total + x`."""
@@ -84,7 +84,7 @@ class Trace(Builder):
 
     def _input(self, array: AnyArray, argument: int | None = None) -> Tracer:
         dtype = supported(array.dtype, "An array")
-        value = self._value(Input(Type(array.shape, dtype), layout=layout_of(array)))
+        value = Value(self._node(Input(Type(array.shape, dtype), layout=layout_of(array))))
         return Tracer(self, value, Cell(value, argument=argument), Layout(array.shape, array.strides, array.dtype))
 
     def number_input(self, expression: str, dtype: np.dtype) -> Tracer:
@@ -105,11 +105,21 @@ class Trace(Builder):
                 "Return it from the compiled function, and do not keep it in a global, an attribute or a list."
             )
 
-    def _apply(self, primitive: Primitive, *operands: Handle) -> Tracer:
+    def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
         self.require_own(*operands)
         tracers = [operand for operand in operands if type(operand) is Tracer]
-        value = self._value(primitive, *tracers)
-        if isinstance(primitive, ViewPrimitive) and (layout := primitive.view(value.type, tracers[0]._layout)):
+        if not isinstance(primitive, Hosted):
+            return [self._result(Value(self._node(primitive, *tracers)), tracers)]
+        # As in the plain function, a host step runs whether or not its result is used, and after the one before it.
+        earlier = [Handle(self, token) for token in self.effects[-1:]]
+        outputs = self._node(primitive, *tracers, *earlier).outputs
+        self.effects.append(outputs[-1])
+        return [Tracer.new(self, value, tuple(range(len(value.type.shape)))) for value in outputs]
+
+    def _result(self, value: Value, tracers: list[Tracer]) -> Tracer:
+        primitive = value.node.operation
+        is_view = isinstance(primitive, ViewPrimitive) and primitive.is_pure
+        if is_view and (layout := cast(ViewPrimitive, primitive).view(value.type, tracers[0]._layout)):
             viewed = tracers[0]
             cell = Cell(viewed._value, ()) if viewed._is_scalar else viewed._cell  # NumPy first makes it an array
             writeable = viewed._is_writeable and not isinstance(primitive, Broadcast)

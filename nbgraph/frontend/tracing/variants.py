@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbgraph.backends.cpu.native import Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
@@ -15,24 +15,20 @@ from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.primitives import Node
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
-from nbgraph.schedule import Program
 
 
-class Traced(NamedTuple):
-    variant: Variant
-    program: Program
-
-
-def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
+def trace_variant(
+    function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options
+) -> Variant:
     trace = Trace()
     with forbid_random_draws(function, *arguments.statics), trace.running():
         results = _run(function, arguments, trace)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
-    source = Source(trace.inputs, (*trace._checks.values(), *results.outputs), trace._lines)
+    source = Source(trace.inputs, tuple(results.outputs), tuple(trace.effects), trace._notes)
     captured = {node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()}
-    program, recording = compile_source(source, captured, options)
-    return Traced(Variant(signature, trace.prelude.function(), results.present(recording, len(source.inputs))), program)
+    recording, _ = compile_source(source, captured, options)  # a trace knows every shape, so it has one stage
+    return Variant(signature, trace.prelude.function(), results.present(recording, len(source.inputs)))
 
 
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:

@@ -172,7 +172,7 @@ def test_threads_share_a_function():
 
 def test_steps_can_be_launched_one_by_one_on_given_addresses():
     gpu, x = open_gpu(0), single(6, 5)
-    program = jit(two_steps).compile(x)._latest().program
+    program = jit(two_steps).compile(x)._latest()[0].program
     homes, (layout,) = [(buffer.base, buffer.offset) for buffer in program.buffers], program.results
     resident = ng.to_device(x)
     with gpu:

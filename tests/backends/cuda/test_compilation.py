@@ -31,7 +31,7 @@ REDUCED_IN_FLOAT64 = {"sin", "cos", "tan"}  # libdevice scales a huge angle by o
 def planned(function, *arguments, target=H100):
     gpu = SimpleNamespace(target=target)
     with mock.patch.object(runtime, "open_gpu", return_value=gpu), mock.patch.object(runtime, "Replay"):
-        return jit(function).compile(*arguments)._latest().program
+        return jit(function).compile(*arguments)._latest()[0].program
 
 
 def launches(function, *arguments, target=H100):

@@ -68,9 +68,14 @@ class Frames:
         return self._nbytes
 
     @property
+    def holder(self) -> int:
+        """The thread whose call has the turn, or 0."""
+        return 0 if self.turns is None else int(Turns.thread.live(self.turns.address).value)
+
+    @property
     def in_call(self) -> bool:
         """Whether a call on this thread has the turn, in which case waiting for `lock` would never end."""
-        return self.turns is not None and Turns.thread.live(self.turns.address).value == threading.get_ident()
+        return self.holder == threading.get_ident()
 
     def reserve(self, nbytes: int) -> None:
         """Have an arena of at least this size ready, with its pages in memory. This takes a turn as a call does."""

@@ -1,4 +1,4 @@
-"""Operators that NumPy has no name for. Each takes vars, traced values and plain arrays alike."""
+"""The modes of `elemwise`, and the activations."""
 
 import enum
 import functools
@@ -14,8 +14,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import axes_of, gather, handles
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, promoted, where
 from nbgraph.loops.scalars import FUNCTIONS
-
-__all__ = ["Mode", "elemwise", "erf", "fuse_mul_add3", "gelu", "relu", "sigmoid", "softmax"]
+from nbgraph.ops.placement import placeable
 
 _SHORT_NAMES = {
     "ABS": "absolute",
@@ -49,6 +48,7 @@ _UNFUSED: dict[str, Callable[..., Any]] = {
 """A fused row has one dtype. Operands that differ in theirs are promoted step by step, as in NumPy."""
 
 
+@placeable
 def elemwise(mode: "Mode | str", *inputs: Any) -> Any:
     """Applies a scalar function, with NumPy's broadcasting and promotion."""
     name = mode.name if isinstance(mode, Mode) else str(mode).upper()
@@ -74,26 +74,31 @@ def _elemwise(function: str, *inputs: Any) -> Any:
     return _UNFUSED[function](*operands) if function in _UNFUSED and not is_uniform else promoted(function, operands)
 
 
+@placeable
 def relu(x: Any) -> Any:
     """`max(x, 0)`. A NaN stays."""
     return elemwise(Mode.RELU, x)
 
 
+@placeable
 def sigmoid(x: Any) -> Any:
     """`1 / (1 + exp(-x))`, accurate in both tails."""
     return elemwise(Mode.SIGMOID, x)
 
 
+@placeable
 def erf(x: Any) -> Any:
     """The error function."""
     return elemwise(Mode.ERF, x)
 
 
+@placeable
 def fuse_mul_add3(a: Any, b: Any, c: Any) -> Any:
     """`a*b + c`, rounded twice as NumPy rounds it."""
     return elemwise(Mode.FUSE_MUL_ADD3, a, b, c)
 
 
+@placeable
 def gelu(x: Any, approximate: str = "none") -> Any:
     """`x` times the normal distribution function of `x` or, with `approximate="tanh"`, its usual stand-in."""
     if approximate not in ("none", "tanh"):
@@ -108,6 +113,7 @@ def gelu(x: Any, approximate: str = "none") -> Any:
     return on_plain_arrays_too("gelu", formula, x)
 
 
+@placeable
 def softmax(x: Any, axis: int | tuple[int, ...] | None = -1) -> Any:
     """`exp(x)` over its sum along the axis, computed so that it cannot overflow."""
 

@@ -1,0 +1,82 @@
+"""Python functions as steps, and the tokens that order them. A callback runs on every call, on its stream's thread."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nbgraph.errors import ArgumentError
+from nbgraph.frontend.graph import Graph, type_named
+from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.host import require_callable
+from nbgraph.ops.placement import placeable
+from nbgraph.ops.storage import traced
+from nbgraph.primitives import Callback, InputCallback
+from nbgraph.primitives.forwarding import INJECT_CALLBACK, VIRTUAL_DEP
+
+
+def _listed(user: str, after: Any) -> list[Handle]:
+    return [traced(user, each) for each in ([after] if isinstance(after, Handle) else after)]
+
+
+def input_callback(
+    graph: Graph,
+    function: Callable[[], np.ndarray],
+    shape: Sequence[int | None],
+    dtype: DTypeLike,
+    after: Iterable[Any] = (),
+    *,
+    device: str | None = None,
+) -> tuple[Any, Any]:
+    """The array that `function()` returns, which is adopted without a copy if it is contiguous; and a token."""
+    require_callable("input_callback", function)
+    if not isinstance(graph, Graph):
+        raise ArgumentError(f"input_callback takes a Graph first, not a {type(graph).__name__}")
+    primitive = InputCallback(function, type_named("input_callback", shape, dtype))
+    with graph._placed(device):
+        value, token = graph._apply_all(primitive, *_listed("input_callback", after))
+    return value, token
+
+
+@placeable
+def output_callback(
+    function: Callable[[np.ndarray], object],
+    x: Any,
+    after: Iterable[Any] = (),
+    *,
+    borrow: bool = False,
+    prefer_host: bool = False,
+) -> Any:
+    """Gives `function` a read-only array that it may keep or, with `borrow`, one that is only lent. Returns a token.
+
+    The array is an ndarray on every device, so `prefer_host` is always granted.
+    """
+    require_callable("output_callback", function)
+    primitive = Callback(function, "output_callback", keeps=not borrow, reads=1)
+    return traced("output_callback", x)._apply(primitive, *_listed("output_callback", after))
+
+
+def nop_callback(function: Callable[[], object], after: Iterable[Any], *, device: str | None = None) -> Any:
+    """Calls `function()` once all of `after` is done. Returns a token."""
+    require_callable("nop_callback", function)
+    earlier = _listed("nop_callback", after)
+    if not earlier:
+        raise ArgumentError("nop_callback needs a var to come after, by which it knows its graph")
+    with earlier[0]._builder._placed(device):
+        return earlier[0]._apply(Callback(function, "nop_callback"), *earlier[1:])
+
+
+@placeable
+def inject_callback(x: Any, function: Callable[[np.ndarray], object]) -> Any:
+    """A view of `x`, which comes once `function` has borrowed `x`."""
+    require_callable("inject_callback", function)
+    var = traced("inject_callback", x)
+    return var._apply(INJECT_CALLBACK, var._apply(Callback(function, reads=1)))
+
+
+@placeable
+def virtual_dep(x: Any, *tokens: Any) -> Any:
+    """`x`, ordered after these tokens or vars."""
+    earlier = [each for token in tokens for each in _listed("virtual_dep", token)]
+    return traced("virtual_dep", x)._apply(VIRTUAL_DEP, *earlier)

@@ -1,0 +1,44 @@
+"""An arena that functions share, and the turns that they take on it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from nbgraph.backends.cpu.native import Frames
+from nbgraph.errors import ReentryError
+from nbgraph.runtime.streams import waiting_threads
+
+
+class Arena:
+    """Memory for the static values of several functions. It grows to the largest need, and calls take turns on it."""
+
+    def __init__(self) -> None:
+        self._frames = Frames(wait=self._wait)
+        self._holder = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._frames.nbytes
+
+    def __repr__(self) -> str:
+        return f"<nbgraph.Arena of {self.nbytes:,} bytes>"
+
+    def _wait(self) -> None:
+        if (self._frames.holder or self._holder) in waiting_threads():
+            raise ReentryError(
+                "A function is called from inside a call that it must take turns with: it has an add_update, is frozen "
+                "or shares an Arena. Call it once the first call has returned."
+            )
+        self._frames.lock.acquire()
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Takes a turn as a call does, for Python code."""
+        if not self._frames.lock.acquire(blocking=False):
+            self._wait()
+        self._holder = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._holder = 0
+            self._frames.lock.release()

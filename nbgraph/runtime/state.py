@@ -1,0 +1,50 @@
+"""Memory that outlives a call."""
+
+from types import CellType
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nbgraph.backends.cpu.native import CellBinding
+from nbgraph.errors import DTypeError, ShapeError
+from nbgraph.graph import Type
+from nbgraph.runtime.arrays import checked
+
+
+class Shared:
+    """Holds an array without copying it. Functions read it where it lies, and `add_update` writes to it."""
+
+    def __init__(self, array: ArrayLike) -> None:
+        self._cell = CellType(_plain(array))  # which the native entry watches
+
+    @property
+    def value(self) -> np.ndarray:
+        """The array. It may be rebound to one of any shape and strides, with the same rank and dtype."""
+        array: np.ndarray = self._cell.cell_contents
+        return array
+
+    @value.setter
+    def value(self, array: ArrayLike) -> None:
+        new, old = _plain(array), self.value
+        if (new.ndim, new.dtype) != (old.ndim, old.dtype):
+            raise (DTypeError if new.dtype != old.dtype else ShapeError)(
+                f"A shared {self._type} cannot be rebound to {Type(new.shape, new.dtype)}: graphs are built on its "
+                "rank and its dtype. Convert the array, or make a new Shared."
+            )
+        self._cell.cell_contents = new
+
+    @property
+    def _type(self) -> Type:
+        return Type(self.value.shape, self.value.dtype)
+
+    def _binding(self) -> CellBinding:
+        return CellBinding(self._cell, self.value)
+
+    def __repr__(self) -> str:
+        return f"<nbgraph.Shared {self._type}>"
+
+
+def _plain(array: ArrayLike) -> np.ndarray:
+    given = np.asanyarray(array)
+    checked(given, "Shared")
+    return given

@@ -1,0 +1,114 @@
+"""Gives every buffer its base, and writes down the ordered steps as a `Program`."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from nbgraph.loops.tensors import Alias, Given, Run, Tensor, Uniform, View, Write
+from nbgraph.memory.layout import Layout
+from nbgraph.primitives import Held, Node, Value
+from nbgraph.schedule.program import Block, Buffer, Dependency, OprRecord, Place, Program, Step, Storage, VarRecord
+from nbgraph.schedule.storage import dynamic_tensors, dynamic_views, place_in_arena
+from nbgraph.schedule.work import Work, Works
+
+_NAMED_OPERATORS = 4
+_STORAGE: dict[str, Storage] = {"arena": "static", "dynamic": "dynamic"}
+
+
+def assemble(works: Works, ordered: Sequence[Work]) -> Program:
+    lowered, numbers, inputs = works.lowered, works.numbers, works.lowered.request.inputs
+    dynamic = dynamic_tensors(works)
+    leaving = {numbers[tensor] for tensor in dynamic}
+    static = {buffer: size for buffer, size in works.sizes.items() if buffer not in leaving}
+    plan, buffers = place_in_arena(ordered, static, numbers)
+
+    held = {x: x.array for x in lowered.makers if isinstance(x, Given) and x.array is not None}
+    for base, node in enumerate(inputs, 1):
+        if node in lowered.inputs:
+            buffers[numbers[lowered.inputs[node]]] = Buffer("input", base)
+    for base, tensor in enumerate([*held, *lowered.results, *dynamic], 1 + len(inputs)):
+        home = "held" if tensor in held else "dynamic" if tensor in dynamic else "result"
+        buffers[numbers[tensor]] = Buffer(home, base)  # type: ignore[arg-type]
+
+    records = _Records(works, buffers)
+    positions = {work: at for at, work in enumerate(ordered)}
+    steps = tuple(records.step(work, positions) for work in ordered)
+    return Program(
+        steps=steps,
+        buffers=tuple(buffers.get(number, Buffer("arena", 0)) for number in range(works.count())),
+        plan=plan,
+        inputs=len(inputs),
+        held=tuple(held.values()),
+        constants=frozenset(at for at, x in enumerate(held) if type(lowered.makers[x].operation) is not Held),
+        results=tuple(lowered.results.values()),
+        blocks={buffers[numbers[x]].base: Block(records.owner(x), x.nbytes, stream) for x, stream in dynamic.items()},
+        updated=tuple(
+            records.place(work.tensor.whole()).buffer.base for work in ordered if isinstance(work.tensor, Write)
+        ),
+        vars={value.key: record for value, record in records.vars.items()},
+    )
+
+
+class _Records:
+    def __init__(self, works: Works, buffers: dict[int, Buffer]) -> None:
+        self.works, self.lowered, self.request, self.buffers = works, works.lowered, works.lowered.request, buffers
+        self.dynamic = dynamic_views(self.lowered)
+        self.vars = {value: self._var(value) for value in self.lowered.views}
+
+    def place(self, view: View) -> Place:
+        return Place(self.buffers[self.works.numbers[view.base.root]], view.layout)
+
+    def _var(self, value: Value) -> VarRecord:
+        note, view = self.request.notes[value.node.source], self.lowered.views.get(value)
+        record = VarRecord(note.var_id(value.slot), note.var_name(value.slot), value.type)
+        if view is not None and isinstance(view.base, Uniform):
+            return record._replace(number=view.base.value)
+        if view is None or view.base.root not in self.works.numbers:
+            return record
+        place = self.place(view)
+        is_dynamic = value in self.dynamic or value.node.source in self.request.dynamic
+        return record._replace(
+            place=place, storage="dynamic" if is_dynamic else _STORAGE.get(place.buffer.home, "persistent")
+        )
+
+    def owner(self, tensor: Tensor) -> VarRecord:
+        outputs = self.lowered.makers[tensor].outputs
+        return self.vars[next((value for value in outputs if self.lowered.views[value].base is tensor), outputs[0])]
+
+    def _opr(self, node: Node) -> OprRecord:
+        primitive = node.operation
+        roles = primitive.roles(len(node.inputs))
+        inputs = [Dependency(role, self.vars[value]) for role, value in zip(roles, node.inputs, strict=True)]
+        inputs += (
+            Dependency(role, self._var(x), numbers) for role, x, numbers in self.request.settled.get(node.source, ())
+        )
+        outputs = tuple(self.vars[value] for value in node.outputs)
+        return OprRecord(
+            self.request.notes[node.source], primitive.name, type(primitive).__name__, tuple(inputs), outputs
+        )
+
+    def step(self, work: Work, positions: dict[Work, int]) -> Step:
+        tensor, oprs = work.tensor, tuple(map(self._opr, work.nodes))
+        waits = {positions[need] for need in work.needs if need.stream != work.stream}
+        reads = tuple(self.buffers[buffer] for buffer in work.reads)
+        step = Step(_name(oprs), "kernel", oprs, work.stream, reads, (), nests=work.nests, waits=tuple(sorted(waits)))
+        if isinstance(tensor, Run):
+            outputs = tuple(self.place(made.whole()) for made in work.made)
+            operands = tuple(map(self.place, tensor.operands))
+            return dataclasses.replace(step, kind="host", outputs=outputs, action=tensor.action, operands=operands)
+        if isinstance(tensor, Alias | Given):
+            kind = "view" if isinstance(tensor, Alias) else "source"
+            output = self.place(self.lowered.views[work.nodes[0].outputs[0]])
+            return dataclasses.replace(step, kind=kind, outputs=(output,))  # type: ignore[arg-type]
+        output = self.place(tensor.target if isinstance(tensor, Write) else tensor.whole())
+        scratch = None
+        if work.scratch is not None:
+            scratch = Place(self.buffers[work.scratch], Layout((self.works.sizes[work.scratch],), None, "uint8"))
+        return dataclasses.replace(step, outputs=(output,), scratch=scratch)
+
+
+def _name(oprs: Sequence[OprRecord]) -> str:
+    *others, last = (opr.name for opr in oprs)
+    names = [*(name for name in dict.fromkeys(others) if name != last), last]
+    if len(names) > _NAMED_OPERATORS:
+        names[_NAMED_OPERATORS - 2 : -1] = ["..."]
+    return "+".join(names)

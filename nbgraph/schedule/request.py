@@ -1,0 +1,39 @@
+"""What the scheduler is given."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nbgraph.graph import Device, Note
+from nbgraph.loops.restructure import Chunks
+from nbgraph.memory.order import Order
+from nbgraph.primitives import Node, Value
+from nbgraph.primitives.base import Role
+
+
+class Output(NamedTuple):
+    """A value that a call returns, with its axes in this order in memory, or by default in C order."""
+
+    value: Value
+    order: Order | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The mappings and `dynamic` go by the ids of the nodes as they were written."""
+
+    inputs: Sequence[Node]
+    outputs: Sequence[Output]
+    effects: Sequence[Value]
+    notes: Mapping[int, Note]
+    device: Device
+    chunks: Callable[[Device], Chunks]
+    fuses: bool  # or else each operator is a step of its own
+    dynamic: frozenset[int] = frozenset()
+    settled: Mapping[int, Sequence[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
+
+    def device_of(self, node: Node) -> Device:
+        return self.notes[node.source].device or self.device
+
+    def priority_of(self, node: Node) -> int:
+        return self.notes[node.source].priority

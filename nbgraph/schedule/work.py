@@ -1,0 +1,82 @@
+"""Steps before they have an order, and buffers before they have a place. A stored tensor's number stands for both."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from nbgraph.graph import Device
+from nbgraph.loops.nest import Nest
+from nbgraph.loops.product import find_contraction
+from nbgraph.loops.restructure import split_reductions
+from nbgraph.loops.tensors import Alias, Given, Produced, Run, Tensor
+from nbgraph.primitives import Node
+from nbgraph.schedule.groups import Group
+from nbgraph.schedule.lowering import Lowered
+from nbgraph.schedule.pieces import nests_of
+
+
+@dataclass(eq=False)
+class Work:
+    tensor: Tensor
+    nodes: list[Node]
+    stream: Device
+    priority: int
+    sources: list[Tensor]  # whose elements it reads
+    made: list[Tensor] = field(default_factory=list)  # the tensors that it fills, and that have memory of their own
+    nests: tuple[Nest, ...] = ()
+    scratch: int | None = None
+    reads: tuple[int, ...] = ()
+    writes: tuple[int, ...] = ()
+    needs: "list[Work]" = field(default_factory=list)
+
+
+class Works:
+    def __init__(self, lowered: Lowered, groups: Sequence[Group]) -> None:
+        self.lowered, self._counter = lowered, itertools.count()
+        self.numbers: defaultdict[Tensor, int] = defaultdict(self._counter.__next__)
+        self.sizes: dict[int, int] = {}  # of the buffers that the program must find memory for
+        works = {group.root: self._kernel(group) for group in groups}
+        for tensor, node in lowered.makers.items():
+            is_listed = not lowered.request.fuses or lowered.request.priority_of(node)
+            is_source = isinstance(tensor, Given) and is_listed and lowered.views[node.outputs[0]].base is tensor
+            if isinstance(tensor, Alias | Run) or is_source:
+                works[tensor] = self._work(tensor, [node], [operand.base for operand in tensor.operands])
+        self.all = sorted(works.values(), key=lambda work: work.tensor.serial)
+        for tensor in sorted(
+            (each for each in lowered.makers if isinstance(each, Produced)), key=lambda each: each.serial
+        ):
+            works[tensor] = works[tensor.after[0]]
+            works[tensor].made.append(tensor)
+        for work in self.all:
+            work.needs = [works[tensor] for tensor in (*work.sources, *work.tensor.after) if tensor in works]
+            work.reads = tuple(dict.fromkeys(self.numbers[tensor.root] for tensor in work.sources))
+            work.writes = tuple(self.numbers[tensor] for tensor in work.made)
+            self.sizes.update((self.numbers[x], x.nbytes) for x in work.made if x not in lowered.results)
+
+    def count(self) -> int:
+        """More than any buffer's number."""
+        return next(self._counter)
+
+    def _work(self, tensor: Tensor, nodes: list[Node], sources: list[Tensor]) -> Work:
+        request, maker = self.lowered.request, self.lowered.makers[tensor]
+        return Work(tensor, nodes, request.device_of(maker), request.priority_of(maker), sources)
+
+    def _kernel(self, group: Group) -> Work:
+        root, touched = group.root, dict[Tensor, None]()
+
+        def number_of(tensor: Tensor) -> int:
+            touched[tensor] = None
+            return self.numbers[tensor.root]
+
+        pieces = list(nests_of(group, number_of))
+        nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=lambda node: node.id)
+        work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
+        work.made, scratch = [root] if root.root is root else [], next(self._counter)
+        for piece in pieces:
+            chunks = self.lowered.request.chunks(work.stream)
+            split, used = ([piece], 0) if find_contraction(piece) else split_reductions(piece, chunks, scratch)
+            work.nests += tuple(split)
+            if used:
+                work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))
+        return work

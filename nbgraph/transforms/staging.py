@@ -1,0 +1,70 @@
+"""Cuts a graph in two where a shape is known only once part of it has run. The rest is planned when that is so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nbgraph.errors import GraphError
+from nbgraph.graph import Rewritten, nodes_of
+from nbgraph.primitives import AddUpdate, Hosted, Input, Node, Primitive, Value
+from nbgraph.transforms.specialise import is_settled
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The first stage computes `carried`. Then each of `producers` runs on those, and the second stage on all of it."""
+
+    carried: tuple[Value, ...]
+    producers: tuple[Node, ...]  # host steps whose results have shapes of their own choosing
+    inputs: tuple[Node, ...]  # of the second stage: one for each carried value, then for each output of a producer
+    later: Rewritten[Primitive]  # the second stage's values
+    unknown: frozenset[int]  # the sources of those whose shapes the first stage did not know
+
+
+def first_unknown(outputs: Sequence[Value]) -> Node | None:
+    """The earliest node that cannot be planned yet."""
+    return next((node for node in nodes_of(outputs) if _is_unknown(node)), None)
+
+
+def _is_unknown(node: Node) -> bool:
+    return not (is_settled(node) and all(each.is_concrete for each in node.types))
+
+
+def cut_into_stages(outputs: Sequence[Value]) -> Stages:
+    """Updates wait for the second stage, because it may read their old values."""
+    nodes, late = nodes_of(outputs), set[Node]()
+    for node in nodes:
+        if _is_unknown(node) or isinstance(node.operation, AddUpdate) or any(x.node in late for x in node.inputs):
+            late.add(node)
+    ready = [node for node in nodes if _is_unknown(node) and _needs_only_early(node, late)]
+    if not ready:
+        error = GraphError("A shape follows from what add_update gives, but an update must come after all such shapes")
+        error.node = next(filter(_is_unknown, nodes)).source
+        raise error
+    producers = [node for node in ready if isinstance(node.operation, Hosted)]
+
+    needed = [*(value for node in nodes if node in late for value in node.inputs), *outputs]
+    lent = {value for node in producers for value in node.inputs}
+    carried = [x for x in dict.fromkeys(needed) if x.node not in late and (x in lent or not _is_source(x))]
+    arriving = [*carried, *(value for node in producers for value in node.outputs)]
+    inputs = [Node(Input(value.type), (), value.node.source) for value in arriving]
+
+    later: Rewritten[Primitive] = {value: Value(node) for value, node in zip(arriving, inputs, strict=True)}
+    for node in nodes:
+        if node in late and node not in producers:
+            operands = [value if _is_source(value) else later[value] for value in node.inputs]
+            later.update(zip(node.outputs, Node(node.operation, operands, node.source).outputs, strict=True))
+    later.update((value, value) for value in outputs if _is_source(value))
+    unknown = frozenset(node.source for node in late if not node.types[0].is_concrete)
+    return Stages(tuple(carried), tuple(producers), tuple(inputs), later, unknown)
+
+
+def _needs_only_early(node: Node, late: set[Node]) -> bool:
+    """Whether the second stage will know its shape."""
+    roles = zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True)
+    deciders = [value for role, value in roles if role == "value" or isinstance(node.operation, Hosted)]
+    return all(value.type.is_concrete for value in node.inputs) and late.isdisjoint(value.node for value in deciders)
+
+
+def _is_source(value: Value) -> bool:
+    """Both stages read these where they lie."""
+    return not value.node.inputs and not isinstance(value.node.operation, Hosted)
