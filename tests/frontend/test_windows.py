@@ -222,7 +222,7 @@ def test_vars_take_any_batch_height_and_width(opt_level):
         x = noise(*shape, dtype="int8").astype("float32")
         want = looped_pool(np.mean, looped_pool(np.max, looped_conv2d(x, weight, bias), 3, 1), 2)
         np.testing.assert_array_equal(function(x), want)
-    oprs = {opr for step in function.sequence for opr in step.oprs}
+    oprs = {opr for step in function.sequence if step.kind != "source" for opr in step.oprs}
     assert sorted(opr.name for opr in oprs) == ["avg_pool2d", "conv2d", "max_pool2d"]
     with pytest.raises(ng.ShapeError, match=r"conv2d of shapes \(1, 2, 2, 9\), \(6, 2, 3, 3\)"):
         function(np.ones((1, 2, 2, 9), "float32"))
