@@ -1,6 +1,7 @@
 """The errors that nbgraph raises, and the user's source line that each of them names."""
 
 import builtins
+import functools
 import linecache
 import os
 import sys
@@ -28,10 +29,15 @@ class SourceLine(NamedTuple):
         return str(self).removeprefix(os.path.dirname(self.file) + os.sep)
 
 
+@functools.cache
+def _is_library(module: str) -> bool:
+    return module.partition(".")[0] in _LIBRARIES
+
+
 def users_line() -> SourceLine | None:
     """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+    while frame is not None and _is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 

@@ -16,11 +16,13 @@ from nbgraph.primitives import Callback, Full, Node, Primitive, Reduce, Stateful
 
 
 class Handle:
+    _builder: "Builder"
+    _value: Value
     _is_scalar = False
     _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
 
     def __init__(self, builder: "Builder", value: Value) -> None:
-        self._builder, self._value = builder, value
+        vars(self).update(_builder=builder, _value=value)  # past the test that `Array` makes of each assignment
 
     @property
     def shape(self) -> Shape:
@@ -65,7 +67,7 @@ class Handle:
         return order == "C"
 
 
-class Deferred(ABC):
+class Deferred:
     """A number whose value each call supplies."""
 
     _builder: "Builder"

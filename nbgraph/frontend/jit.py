@@ -93,7 +93,8 @@ class JitFunction(Submittable):
         with self._lock:
             if not holds(self._bindings):
                 self.clear()
-            alike = [each for each in self._traces if _same(each.variant.signature, signature)]
+            shapes = [array.shape for array in arguments.arrays]  # far quicker to compare than a signature
+            alike = [x for x in self._traces if x.shapes == shapes and _same(x.variant.signature, signature)]
             for each in alike:
                 if (numbers := each.numbers_for(given)) is not None:
                     return each, numbers
@@ -108,7 +109,7 @@ class JitFunction(Submittable):
                     RuntimeWarning,
                     stacklevel=3 if self._options.gpu is None else 4,
                 )
-            new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options))
+            new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options), shapes)
             if self._options.record_level == 2:
                 freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
@@ -143,8 +144,8 @@ def _same(a: Signature, b: Signature) -> bool:
 class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
-    def __init__(self, owner: JitFunction, variant: Variant) -> None:
-        self._owner, self.variant = owner, variant
+    def __init__(self, owner: JitFunction, variant: Variant, shapes: list[tuple[int, ...]]) -> None:
+        self._owner, self.variant, self.shapes = owner, variant, shapes
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:

@@ -26,7 +26,7 @@ class Type(NamedTuple):
     @property
     def extents(self) -> tuple[int, ...]:
         """The shape of a concrete type."""
-        return cast(tuple[int, ...], self.shape)
+        return cast("tuple[int, ...]", self.shape)
 
 
 class Operation(Protocol):
@@ -48,13 +48,15 @@ class Node(Generic[Kind]):
 
     def __init__(self, operation: Kind, inputs: "Iterable[Value[Kind]]" = (), source: int | None = None) -> None:
         self.operation, self.inputs = operation, tuple(inputs)
-        self.types = operation.result_types(*(value.type for value in self.inputs))
+        self.types: tuple[Type, ...] = operation.result_types(*[value.type for value in self.inputs])
         self.id = next(_ids)
         self.source = self.id if source is None else source
 
     @property
     def outputs(self) -> "tuple[Value[Kind], ...]":
-        return tuple(Value(self, slot) for slot in range(len(self.types)))
+        """Made on demand, because a node that held them would be part of a cycle."""
+        count = len(self.types)
+        return (Value(self),) if count == 1 else tuple(Value(self, slot) for slot in range(count))
 
     def __repr__(self) -> str:
         return f"%{self.id} = {self.operation}({', '.join(f'%{value.node.id}' for value in self.inputs)})"

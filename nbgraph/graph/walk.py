@@ -17,7 +17,7 @@ def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
         node = pending.pop()
         if node not in found:
             found.add(node)
-            pending += (value.node for value in node.inputs)
+            pending += [value.node for value in node.inputs]
     return sorted(found, key=lambda node: node.id)
 
 
@@ -30,7 +30,7 @@ def rewrite(
     """
     new: Rewritten[Kind] = {}
     for old in nodes_of(values):
-        inputs = tuple(new[value] for value in old.inputs)
+        inputs = tuple(map(new.__getitem__, old.inputs))
         try:
             outcome: Node[Kind] | Value[Kind] = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
             for rule in rules:

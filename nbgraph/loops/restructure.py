@@ -60,6 +60,8 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
     Partial results lie in the buffer `scratch`. The cut depends on shapes alone, so results do not
     depend on the number of threads.
     """
+    if not nest.reductions:
+        return [nest], 0
     *loops, last = phases(nest)
     if len(loops) != 1 or last.axes or loops[0].axes != tuple(range(nest.rows, len(nest.extents))):
         return [nest], 0

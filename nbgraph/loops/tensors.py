@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import dense
 
 _serials = itertools.count()
 
@@ -46,7 +47,7 @@ class Tensor:
         return self
 
     def whole(self) -> View:
-        return View(self, Layout(self.shape, None, self.dtype))
+        return View(self, dense(self.shape, self.dtype, tuple(range(len(self.shape)))))
 
 
 @dataclass(frozen=True, eq=False)

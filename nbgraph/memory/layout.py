@@ -44,7 +44,7 @@ def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(reversed(strides))
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, init=False)
 class Layout:
     """Element `i` lies at byte `offset + sum(i * strides)` of a buffer. Strides default to C order."""
 
@@ -68,10 +68,13 @@ class Layout:
             raise LayoutError(f"Layout needs extents of 0 or more and a stride for each: got {shape} and {strides}")
         if dtype.shape:
             raise LayoutError(f"Layout takes no dtype with axes of its own: move those of {dtype} into the shape")
-        object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "strides", strides)
-        object.__setattr__(self, "dtype", dtype)
-        object.__setattr__(self, "offset", offset)
+        vars(self).update(shape=shape, strides=strides, dtype=dtype, offset=offset)
+
+    def _with(self, shape: Iterable[int], strides: Iterable[int], offset: int) -> "Layout":
+        """One that follows from this one needs no checks, and compiling makes a great many."""
+        layout = object.__new__(Layout)
+        vars(layout).update(shape=tuple(shape), strides=tuple(strides), dtype=self.dtype, offset=offset)
+        return layout
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Layout":
@@ -123,10 +126,14 @@ class Layout:
     def select_axes(self, axes: Iterable[int]) -> "Layout":
         """These axes in this order, at index 0 of the others: a transpose, if all are named."""
         axes = tuple(axes)
-        return Layout([self.shape[a] for a in axes], [self.strides[a] for a in axes], self.dtype, self.offset)
+        if axes == tuple(range(len(self.shape))):
+            return self
+        return self._with([self.shape[a] for a in axes], [self.strides[a] for a in axes], self.offset)
 
     def broadcast(self, shape: Sequence[int]) -> "Layout":
         """The same elements, repeated along new leading axes and along axes of extent 1."""
+        if shape == self.shape:
+            return self
         added = len(shape) - len(self.shape)
         if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):
             raise LayoutError(f"Layout.broadcast cannot stretch shape {self.shape} to {tuple(shape)}")
@@ -152,7 +159,7 @@ class Layout:
             shape.append(len(picked))
             strides.append(picked.step * stride)
             offset += picked.start * stride if picked else 0
-        return Layout(shape, strides, self.dtype, offset)
+        return self._with(shape, strides, offset)
 
     def coalesced(self) -> "Layout":
         """The same elements in the same order, on as few axes as possible."""
@@ -166,7 +173,7 @@ class Layout:
             else:
                 shape.append(extent)
                 strides.append(stride)
-        return Layout(shape, strides, self.dtype, self.offset)
+        return self._with(shape, strides, self.offset)
 
     def reshaped(self, shape: Sequence[int]) -> "Layout | None":
         """The same elements in the same order under another shape, or `None` where that takes a copy."""

@@ -3,6 +3,7 @@
 An order lists the axes from the outermost to the innermost.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,11 +13,13 @@ from nbgraph.memory.layout import Layout
 Order = tuple[int, ...]
 
 
-def inverse(order: Sequence[int]) -> Order:
+@functools.cache
+def inverse(order: Order) -> Order:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
-def dense(shape: Sequence[int], dtype: np.dtype, order: Order) -> Layout:
+@functools.lru_cache(maxsize=1024)
+def dense(shape: tuple[int, ...], dtype: np.dtype, order: Order) -> Layout:
     """The layout of a new array whose axes lie in this order."""
     return Layout([shape[axis] for axis in order], None, dtype).select_axes(inverse(order))
 

@@ -1,8 +1,8 @@
 """What every primitive provides. Primitives neither promote nor broadcast: the front end has done both."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -38,8 +38,8 @@ VALUE: tuple[Role, ...] = ("value",)
 ORDER: tuple[Role, ...] = ("order",)
 
 
-class Primitive(ABC):
-    """An immutable operation with its parameters."""
+class Primitive:
+    """An immutable operation with its parameters. It is no `ABC`, which would slow the many tests of its kind."""
 
     is_pure = True  # so it may be merged with an equal one, or computed while compiling
 
@@ -100,8 +100,11 @@ class ViewPrimitive(Primitive):
         return View(source.base, layout)
 
 
-Node = graph.Node[Primitive]
-Value = graph.Value[Primitive]
+if TYPE_CHECKING:
+    Node = graph.Node[Primitive]
+    Value = graph.Value[Primitive]
+else:  # calling a subscripted class costs more than the node itself
+    Node, Value = graph.Node, graph.Value
 
 
 def arranged(view: View, axes: Sequence[int]) -> View:

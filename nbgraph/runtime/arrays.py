@@ -6,6 +6,7 @@ from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import UnsupportedError
 from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import dense
 from nbgraph.primitives.base import supported
 
 _PLAIN_TYPES = (np.ndarray, np.memmap)
@@ -36,8 +37,8 @@ def on_host(array: AnyArray) -> np.ndarray:
 
 def layout_of(array: AnyArray) -> Layout:
     """Strides that lead to no element do not count, so they cause no compilation."""
-    plain = Layout(array.shape, None, array.dtype)
-    if array.size == 0:
+    plain = dense(array.shape, array.dtype, tuple(range(array.ndim)))
+    if array.size == 0 or array.strides == plain.strides:
         return plain
     axes = zip(array.shape, array.strides, plain.strides, strict=True)
     return Layout(array.shape, [own if extent > 1 else usual for extent, own, usual in axes], array.dtype)

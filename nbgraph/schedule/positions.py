@@ -34,8 +34,10 @@ def indices(axis: Axis, box: Box) -> range:
     return box.get(axis) or range(axis.extent)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Affine:
+    """Its value never changes, but it is respelled when an axis has been split."""
+
     constant: int = 0
     _steps: Mapping[Axis, int] = field(default_factory=dict)
 
@@ -48,13 +50,19 @@ class Affine:
         return index
 
     @property
-    def steps(self) -> dict[Axis, int]:
+    def steps(self) -> Mapping[Axis, int]:
         """The nonzero coefficients, by the axes as they are split now."""
+        for axis, step in self._steps.items():
+            if axis.parts or not step or axis.extent < 2:
+                break
+        else:
+            return self._steps
         steps: dict[Axis, int] = {}
         for axis, step in self._steps.items():
             for leaf, scaled in axis.leaves(step):
                 steps[leaf] = steps.get(leaf, 0) + scaled
-        return {axis: step for axis, step in steps.items() if step}
+        self._steps = {axis: step for axis, step in steps.items() if step}
+        return self._steps
 
     def __add__(self, other: "Affine | int") -> "Affine":
         if isinstance(other, int):
@@ -73,8 +81,11 @@ class Affine:
 
     def bounds(self, box: Box) -> tuple[int, int]:
         """Its lowest and highest value."""
-        ends = [(step * indices(axis, box)[0], step * indices(axis, box)[-1]) for axis, step in self.steps.items()]
-        return self.constant + sum(map(min, ends)), self.constant + sum(map(max, ends))
+        low = high = self.constant
+        for axis, step in self.steps.items():
+            used = indices(axis, box)
+            low, high = low + step * used[-(step < 0)], high + step * used[-(step > 0)]
+        return low, high
 
 
 def _divide(index: Affine, radix: int, box: Box, fixed: Container[Axis]) -> tuple[Affine, Affine] | None:
@@ -112,4 +123,9 @@ def locate(index: Affine, layout: Layout, box: Box, fixed: Container[Axis]) -> A
     layout = layout.coalesced()
     if (found := coordinates(index, layout.shape, box, fixed)) is None:
         return None
-    return sum((axis * stride for axis, stride in zip(found, layout.strides, strict=True)), Affine(layout.offset))
+    constant, steps = layout.offset, dict[Axis, int]()
+    for coordinate, stride in zip(found, layout.strides, strict=True):
+        constant += coordinate.constant * stride
+        for axis, step in coordinate.steps.items() if stride else ():
+            steps[axis] = steps.get(axis, 0) + step * stride
+    return Affine(constant, steps)

@@ -14,12 +14,15 @@ Rule = Callable[[Node], Node | None]
 Placement = Callable[[Node], Hashable]
 
 _SMALL_CONSTANT = 1024
+_ADD, _MULTIPLY = Elementwise("add"), Elementwise("multiply")
 
 
 def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
     """Only nodes of equal placement become one."""
     merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes(placement)])
     outputs = [merged[output] for output in outputs]
+    if all(value.node.operation != _MULTIPLY for value in merged.values()):
+        return merged
     fused = rewrite(outputs, [fuse_multiply_add(outputs, placement)])
     return {old: fused[new] for old, new in merged.items() if new in fused}
 
@@ -67,10 +70,10 @@ def fuse_multiply_add(outputs: Sequence[Value], placement: Placement) -> Rule:
     uses.update(value.node.source for value in outputs)
 
     def rule(node: Node) -> Node | None:
-        if node.operation == Elementwise("add"):
+        if node.operation == _ADD:
             for product, other in (node.inputs, node.inputs[::-1]):
                 is_own = uses[product.node.source] == 1 and placement(product.node) == placement(node)
-                if is_own and product.node.operation == Elementwise("multiply"):
+                if is_own and product.node.operation == _MULTIPLY:
                     return Node(Elementwise("fuse_mul_add3"), (*product.node.inputs, other), node.source)
         return None
 

@@ -26,7 +26,7 @@ from nbgraph.frontend.numpy_rules.registry import described, implements
 from nbgraph.loops.numbers import BOOL
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
-from nbgraph.primitives.base import supported
+from nbgraph.primitives.base import DTYPES, supported
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -60,7 +60,8 @@ def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None)
         )
     except TypeError as error:
         raise DTypeError(f"{ufunc.__name__}({described(operands)}): {error}") from None
-    return tuple(supported(each, f"{ufunc.__name__}({described(operands)})") for each in resolved[:-1])
+    user = "" if all(each in DTYPES for each in resolved) else f"{ufunc.__name__}({described(operands)})"
+    return tuple(supported(each, user) for each in resolved[:-1])
 
 
 def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None) -> Handle:
