@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
+from bench.allocations import count_allocations
 from nbgraph import ops
-from tests.allocations import count_allocations
 from tests.graphs import S1, noise
 
 SHAPES = [(4, 3, 6, 7), (1, 25), (8, 1)]

@@ -41,6 +41,11 @@ def _library(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool) 
     return Library(code, (_SYMBOL,))
 
 
+def linked_count() -> int:
+    """How many kernels this process has had to compile or load."""
+    return _library.cache_info().misses
+
+
 class Kernels:
     """The kernels of one program. They stay linked for as long as this object lives."""
 

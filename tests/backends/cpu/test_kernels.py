@@ -145,9 +145,9 @@ def test_only_fastmath_contracts_a_product_and_a_sum():
 def test_a_new_length_needs_no_new_kernel():
     compiled = ng.jit(lambda x, y: np.exp(x) * y)
     compiled(np.ones((100, 50)), np.ones(50))
-    before = kernels._library.cache_info().misses
+    before = kernels.linked_count()
     compiled(np.ones((777, 123)), np.ones(123))
-    assert kernels._library.cache_info().misses == before
+    assert kernels.linked_count() == before
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from bench.allocations import count_allocations
 from nbgraph.backends.cpu.native import Frames, GlobalBinding, NumberPattern, Region
-from tests.allocations import count_allocations
 from tests.backends.cpu.native.kernels import addition, echo, entry_with, like, record, variant
 from tests.backends.cpu.native.test_callables import Function
 

@@ -1,0 +1,76 @@
+"""The runtime's own costs: `python bench/runtime.py`.
+
+It prints what a replayed step costs, what frozen calls allocate, and what a new batch size costs. Times are also given
+as they would be on a machine where NumPy runs `fma_relu_tiny` in 1.5 µs.
+"""
+
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import nbgraph as ng
+from bench.allocations import count_allocations
+from bench.measure import seconds_per_call
+from bench.workloads import WORKLOADS
+from nbgraph.backends.cpu import kernels
+
+REFERENCE_SECONDS = 1.5e-6
+STEPS, CALLS, BATCHES = 1000, 100_000, range(1, 201)
+
+
+def slowness() -> float:
+    """Of this machine at this moment, against the reference."""
+    function, make_arguments = WORKLOADS["fma_relu_tiny"]
+    return seconds_per_call(function, (np, *make_arguments())) / REFERENCE_SECONDS
+
+
+def replayed_step() -> str:
+    graph = ng.Graph()
+    x = graph.input("x", 8, "float32")
+    for _ in range(STEPS):
+        x = x + 1
+    function = graph.compile(x, opt_level=0)
+    nanoseconds = 1e9 * seconds_per_call(function, (np.zeros(8, np.float32),)) / STEPS
+    return f"{nanoseconds:.1f} ns a step ({nanoseconds / slowness():.1f} scaled), on a chain of {STEPS:,} steps"
+
+
+def frozen_allocations() -> str:
+    graph = ng.Graph()
+    x, state = graph.input("x", 64, "float32"), graph.shared(np.zeros(64, np.float32))
+    function = graph.compile(np.tanh(ng.ops.add_update(state, x, alpha=0.9)), record_level=2)
+    array, out = np.ones(64, np.float32), np.empty(64, np.float32)
+    return f"{count_allocations(function, (array,), {'out': out}, CALLS)} allocations in {CALLS:,} calls with out="
+
+
+def new_batch_sizes() -> str:
+    function, make_arguments = WORKLOADS["mlp_batch1"]
+    (row, *weights), compiled = make_arguments(), ng.jit(function)
+    compiling, milliseconds, before = [], [], slowness()
+    for size in BATCHES:
+        batch, known = np.repeat(row, size, 0), kernels.linked_count()
+        start = time.perf_counter()
+        compiled(np, batch, *weights)
+        took = 1e3 * (time.perf_counter() - start)
+        if kernels.linked_count() > known:
+            compiling.append(size)
+        else:
+            milliseconds.append(took)
+    scale = (before + slowness()) / 2
+    figures = {
+        "median": statistics.median(milliseconds),
+        "95th percentile": np.percentile(milliseconds, 95),
+        "worst": max(milliseconds),
+    }
+    times = ", ".join(f"{name} {value:.1f} ms ({value / scale:.1f} scaled)" for name, value in figures.items())
+    return f"of {len(BATCHES)} sizes, {compiling} need a new kernel. The others' first call: {times}"
+
+
+if __name__ == "__main__":
+    print("replay:", replayed_step())
+    print("frozen:", frozen_allocations())
+    print("batch sizes:", new_batch_sizes())

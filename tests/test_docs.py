@@ -1,0 +1,55 @@
+"""The manual names what the code has, and the examples run."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nbgraph as ng
+from nbgraph.frontend.numpy_rules import FUNCTIONS
+from nbgraph.frontend.numpy_rules.ufunc_protocol import UFUNCS
+
+ROOT = Path(__file__).parent.parent
+
+
+def names_in(page):
+    return set(re.findall(r"`(?:ng\.)?(?:\w+\.)?(\w+)", (ROOT / "docs" / page).read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [
+        (ng, "reference.md"),
+        (ng.ops, "reference.md"),
+        (ng.memory, "reference.md"),
+        (ng.events, "debugging.md"),
+        (ng.plugins, "debugging.md"),
+    ],
+)
+def test_every_public_name_is_documented(module, page):
+    assert set(module.__all__) <= names_in(page)
+
+
+def test_every_supported_numpy_function_is_listed():
+    assert {function.__name__ for function in (*FUNCTIONS, *UFUNCS)} <= names_in("jit.md")
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("quickstart.py", "with the same answers"), ("control_loop.py", "percentile 99")]
+)
+def test_an_example_runs(name, words, tmp_path):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, ROOT / "examples" / name]
+    assert (
+        words
+        in subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
+    )
