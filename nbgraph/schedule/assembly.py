@@ -74,20 +74,27 @@ class _Records:
         outputs = self.lowered.makers[tensor].outputs
         return self.vars[next((value for value in outputs if self.lowered.views[value].base is tensor), outputs[0])]
 
-    def _opr(self, node: Node) -> OprRecord:
+    def _output(self, value: Value, made: Tensor) -> VarRecord:
+        """For the step that copies a var into a result, that is where the var lies."""
+        if self.lowered.copied_out.get(made) != value:
+            return self.vars[value]
+        place = Place(self.buffers[self.works.numbers[made]], self.lowered.results[made])
+        return self.vars[value]._replace(place=place, storage="persistent", number=None)
+
+    def _opr(self, node: Node, made: Tensor) -> OprRecord:
         primitive = node.operation
         roles = primitive.roles(len(node.inputs))
         inputs = [Dependency(role, self.vars[value]) for role, value in zip(roles, node.inputs, strict=True)]
         inputs += (
             Dependency(role, self._var(x), numbers) for role, x, numbers in self.request.settled.get(node.source, ())
         )
-        outputs = tuple(self.vars[value] for value in node.outputs)
+        outputs = tuple(self._output(value, made) for value in node.outputs)
         return OprRecord(
             self.request.notes[node.source], primitive.name, type(primitive).__name__, tuple(inputs), outputs
         )
 
     def step(self, work: Work, positions: dict[Work, int]) -> Step:
-        tensor, oprs = work.tensor, tuple(map(self._opr, work.nodes))
+        tensor, oprs = work.tensor, tuple(self._opr(node, work.tensor) for node in work.nodes)
         waits = {positions[need] for need in work.needs if need.stream != work.stream}
         reads = tuple(self.buffers[buffer] for buffer in work.reads)
         step = Step(_name(oprs), "kernel", oprs, work.stream, reads, (), nests=work.nests, waits=tuple(sorted(waits)))

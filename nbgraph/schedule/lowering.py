@@ -28,6 +28,7 @@ class Lowered:
         self.makers: dict[Tensor, Node] = {}
         self.inputs: dict[Node, Tensor] = {}
         self.results: dict[Tensor, Layout] = {}
+        self.copied_out: dict[Tensor, Value] = {}  # the results that are copies, and of what
         self.required: set[Tensor] = set()
         self.dynamic: set[Value] = set()  # by a mark, and not yet by what follows from one
         self.parents: dict[Value, Value] = {}  # of the values that are views
@@ -114,6 +115,7 @@ class Lowered:
         )
         if not (is_whole and is_free):
             root = self._made_by(value.node, copied(view, order)).base
+            self.copied_out[root] = value
         self.results[root] = dense(value.type.extents, value.type.dtype, order)
 
     def _require(self, nodes: list[Node]) -> None:
