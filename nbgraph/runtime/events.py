@@ -29,6 +29,7 @@ class RunStarted(Event):
     shapes: tuple[tuple[int, ...], ...]  # of the inputs, then of the shared values
     record_level: int
     stage: int
+    function: int  # tells apart the functions that share a plugin
 
 
 @dataclass(frozen=True)

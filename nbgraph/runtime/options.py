@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from nbgraph.graph import Device
 from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.dynamic import Allocator
 from nbgraph.runtime.events import Plugin
+
+_function_numbers = itertools.count()
 
 
 def _default_threads() -> int:
@@ -65,6 +68,11 @@ class Options:
     def home(self) -> Device:
         """Where operators run that name no device."""
         return Device.parse(self.device)
+
+    @functools.cached_property
+    def function_number(self) -> int:
+        """Each function has options of its own, which all its traces and plans share."""
+        return next(_function_numbers)
 
     @property
     def gpu(self) -> int | None:

@@ -91,9 +91,8 @@ class _Run:
         try:
             if self.plugins:
                 shapes = tuple(np.shape(base) for base in self.bases[1 : 1 + program.inputs])
-                self._tell(
-                    events.RunStarted(self.number, program.steps, shapes, stepper.options.record_level, stepper.stage)
-                )
+                level, function = stepper.options.record_level, stepper.options.function_number
+                self._tell(events.RunStarted(self.number, program.steps, shapes, level, stepper.stage, function))
                 if not stepper.has_run:
                     stepper.has_run = True
                     self._tell(events.StaticMemAlloc(self.number, program.plan))
