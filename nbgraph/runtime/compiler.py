@@ -15,6 +15,7 @@ from nbgraph.runtime.devices import chunks_on, recording_of
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
+from nbgraph.schedule.updates import updates_before
 from nbgraph.transforms import Stages, cut_into_stages, first_unknown, simplify, specialise
 
 
@@ -61,11 +62,12 @@ def plan_program(
         specialised = specialise(source.roots, bound, known)
         values, rest = specialised.values, None
         now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
+        notes, updates = source.notes, updates_before(now.roots)
         if first_unknown(now.roots):
             now, rest = _cut(now)
         if options.opt_level >= 1:
             simpler = simplify(
-                now.roots, lambda node: (source.notes[node.source].device, source.notes[node.source].priority)
+                now.roots, lambda x: (notes[x.source].device, notes[x.source].priority, updates.get(x.source))
             )
             now = _moved(now, simpler, now.inputs)
             values = {written: simpler.get(value, value) for written, value in values.items()}

@@ -70,6 +70,8 @@ class Lowered:
             first = copied(first, _c_order(value)) if primitive.copy else first
         elif isinstance(primitive, ViewPrimitive):
             first = self._granted(node, first, operands, order)
+        elif isinstance(primitive, AddUpdate) and not primitive.beta:  # it still comes after the delta that it ignores
+            first = View(dataclasses.replace(first.base, after=(operands[1].base,)), first.layout)
         for view in (first, *others):
             self._made_by(node, view)
         self.views.update(zip(node.outputs, (first, *others), strict=False))

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from nbgraph.errors import GraphError
+from nbgraph.errors import InternalError
 from nbgraph.schedule.work import Work
 
 
@@ -17,7 +17,7 @@ def order(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
     """Ties go as written, unless a greedy choice has a lower peak."""
     written = _list_schedule(works, {})
     if len(written) < len(works):
-        raise _cycle_among(set(works) - set(written))
+        raise InternalError("Steps wait for each other in a cycle, although their operators do not")
     return (
         min(written, _list_schedule(works, sizes), key=lambda candidate: _peak(candidate, sizes)) if sizes else written
     )
@@ -68,19 +68,3 @@ def _list_schedule(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work
             waiting[follower] -= 1
             offer(follower)
     return list(done)
-
-
-def _cycle_among(stuck: set[Work]) -> GraphError:
-    path: dict[Work, int] = {}
-    work = min(stuck, key=lambda each: each.tensor.serial)
-    while work not in path:
-        path[work] = len(path)
-        work = next(need for need in work.needs if need in stuck)
-    nodes = [each.nodes[-1] for each in list(path)[path[work] :]]
-    error = GraphError(
-        f"These operators wait for each other in a cycle: {', '.join(node.operation.name for node in nodes)}. "
-        "An update comes after every reader of the old value, so no operator can need both the old and the new one. "
-        "Read a .copy() of the old one."
-    )
-    error.node = nodes[-1].source
-    return error

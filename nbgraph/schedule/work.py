@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nbgraph.graph import Device
@@ -48,8 +48,10 @@ class Works:
         ):
             works[tensor] = works[tensor.after[0]]
             works[tensor].made.append(tensor)
+        order_shows = any(isinstance(work.tensor, Run) for work in self.all)
         for work in self.all:
-            work.needs = [works[tensor] for tensor in (*work.sources, *work.tensor.after) if tensor in works]
+            earlier = _steps_behind(work.tensor, works) if order_shows else work.sources
+            work.needs = [works[tensor] for tensor in (*earlier, *work.tensor.after) if tensor in works]
             work.reads = tuple(dict.fromkeys(self.numbers[tensor.root] for tensor in work.sources))
             work.writes = tuple(self.numbers[tensor] for tensor in work.made)
             self.sizes.update((self.numbers[x], x.nbytes) for x in work.made if x not in lowered.results)
@@ -80,3 +82,14 @@ class Works:
             if used:
                 work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))
         return work
+
+
+def _steps_behind(tensor: Tensor, works: Mapping[Tensor, Work]) -> list[Tensor]:
+    """The nearest tensors with steps that it follows from, even those of which it happens to read no element."""
+    pending, found = [tensor], dict[Tensor, None]()
+    while pending:
+        for base, _ in pending.pop().operands:
+            if base not in found and base not in works:
+                pending.append(base)
+            found[base] = None
+    return [each for each in found if each in works]
