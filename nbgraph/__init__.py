@@ -1,6 +1,6 @@
 """Compiles NumPy functions, and graphs built by hand, to fused vector kernels that run on one planned arena."""
 
-from nbgraph import events, memory, ops
+from nbgraph import events, memory, ops, plugins
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (
     ArgumentError,
@@ -26,6 +26,7 @@ from nbgraph.errors import (
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
+from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
 from nbgraph.frontend.tracing.captures import constant
 from nbgraph.frontend.var import Opr, Var
 from nbgraph.memory import Layout, Overlap, overlap
@@ -65,11 +66,18 @@ __all__ = [
     "UnsupportedError",
     "Var",
     "constant",
+    "copy_to_graph",
+    "describe",
     "events",
+    "find_inputs",
     "host_call",
+    "iter_oprs",
     "jit",
     "memory",
     "ops",
     "overlap",
+    "plugins",
+    "replace_oprs",
+    "replace_vars",
     "to_device",
 ]

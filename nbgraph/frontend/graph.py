@@ -1,8 +1,9 @@
 """The second front door: a graph built by hand."""
 
 import dataclasses
+import itertools
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -12,16 +13,18 @@ from nbgraph.errors import GraphError, ShapeError
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
 from nbgraph.frontend.sources import as_of_today, source_of
-from nbgraph.frontend.var import Var
+from nbgraph.frontend.var import Var, listed, vars_of
 from nbgraph.graph import Shape, Type
-from nbgraph.primitives import AddUpdate, Callback, Constant, Input, Node, Primitive, Stateful, Value
+from nbgraph.primitives import AddUpdate, Callback, Constant, Input, InputCallback, Node, Primitive, Stateful, Value
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.graph_function import GraphFunction
-from nbgraph.runtime.inputs import fitted
+from nbgraph.runtime.inputs import fitted, require_writeable
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.state import Shared
 from nbgraph.transforms import static_value
+
+_births = itertools.count()
 
 
 def type_named(user: str, shape: int | Sequence[int | None], dtype: DTypeLike) -> Type:
@@ -45,6 +48,8 @@ class Graph(Builder):
         self._shared: dict[int, tuple[object, Value]] = {}  # by the identity of what was given
         self._vars: weakref.WeakValueDictionary[Value, Var] = weakref.WeakValueDictionary()
         self._arrays: dict[Value, np.ndarray] = {}
+        self._birth = next(_births)
+        self._link: tuple[Graph, Callable[[Var], Var]] | None = None
 
     def input(
         self,
@@ -125,11 +130,47 @@ class Graph(Builder):
     def add_dependency(self, var: Var, extra: Var | Iterable[Var]) -> None:
         """Whatever computes `var` also computes `extra`, in no particular order."""
         extras = self._values(extra, "a dependency")
-        self._extras.setdefault(self._own(var, "given a dependency")._value, []).extend(extras)
+        self._depend(self._own(var, "given a dependency")._value, extras)
+
+    def link(self, older: "Graph", translate: Callable[[Var], Var]) -> None:
+        """Says how the vars of an older graph appear in this one. A graph has one link, so links form a chain."""
+        if not isinstance(older, Graph) or not callable(translate):
+            raise GraphError(f"link takes a Graph and a function of its vars, not {older!r} and {translate!r}")
+        if older._birth >= self._birth:
+            raise GraphError("link: only a graph that was made before this one can be linked to it")
+        if self._link is not None:
+            raise GraphError("link: this graph has a link already, and can have only one. Link graphs in a chain.")
+        self._link = older, translate
+
+    @overload
+    def translate(self, variables: Var) -> Var: ...  # type: ignore[overload-overlap]
+    @overload
+    def translate(self, variables: Iterable[Var]) -> list[Var]: ...
+    def translate(self, variables: Any) -> Var | list[Var]:
+        """What stands in this graph for a var of an older one, along the chain of links. A list gives a list."""
+        results = list(map(self._translated, vars_of("translate", variables)))
+        return results[0] if isinstance(variables, Var) else results
+
+    def _translated(self, var: Var) -> Var:
+        graph, chain = self, []
+        while graph is not var.graph:
+            if graph._link is None:
+                raise GraphError(f"translate: no links lead here from the graph of {var!r}. Add one with Graph.link.")
+            chain.append((graph, graph._link[1]))
+            graph = graph._link[0]
+        for graph, translate in reversed(chain):
+            found = translate(var)
+            if not isinstance(found, Var) or found.graph is not graph:
+                raise GraphError(f"translate: a link made {found!r} of {var!r}, which is no var of the link's graph")
+            var = found
+        return var
+
+    def _depend(self, value: Value, extras: Sequence[Value]) -> None:
+        if extras:
+            self._extras[value] = list(dict.fromkeys([*self._extras.get(value, ()), *extras]))
 
     def _values(self, things: Var | Iterable[Var], role: str) -> list[Value]:
-        is_many = isinstance(things, Iterable) and not isinstance(things, Handle | np.ndarray)
-        return [self._own(var, role)._value for var in (things if is_many else [things])]
+        return [self._own(var, role)._value for var in listed(things)]
 
     def _own(self, var: object, role: str) -> Var:
         if not isinstance(var, Var):
@@ -185,14 +226,17 @@ class Graph(Builder):
         return primitive.state.value if isinstance(primitive, Stateful) else self._arrays[var._value]
 
     def _run_now(self, node: Node, operands: list[np.ndarray]) -> None:
-        """No var but a shared one may change afterwards, so a view of that is a copy here."""
+        """No var but a shared one may change afterwards, so what lies in memory that others hold is a copy here."""
         node.operation.result_types(*(Type(x.shape, x.dtype) for x in operands))
         results = evaluate(node.operation, operands)
         if isinstance(node.operation, AddUpdate):
+            require_writeable(operands[0], f"add_update: the shared value {self._var(node.inputs[0]).name!r}")
             operands[0][...] = results[0]
+        is_held = isinstance(node.operation, Constant | InputCallback)
         live = [x for x, value in zip(operands, node.inputs, strict=True) if isinstance(value.node.operation, Stateful)]
         for value, result in zip(node.outputs, results, strict=True):
-            self._arrays[value] = result.copy() if any(np.may_share_memory(result, x) for x in live) else result
+            is_exposed = is_held or any(np.may_share_memory(result, x) for x in live)
+            self._arrays[value] = result.copy() if is_exposed else result
 
 
 def _is_lent(entry: object) -> bool:

@@ -1,7 +1,7 @@
 """The handles by which a user holds the values and operators of a graph."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -119,3 +119,21 @@ class Opr(Identified):
         """The operator that the user wrote, from which a tool may have made this one."""
         origin = self._note.origin
         return self if origin is None else OprRecord(origin, origin.name, self.kind)
+
+
+def listed(things: Any) -> list[Any]:
+    """One thing or several. An array is one, although it has rows."""
+    return list(things) if isinstance(things, Iterable) and not isinstance(things, Array | np.ndarray) else [things]
+
+
+def vars_of(user: str, things: Any) -> list[Var]:
+    """One var, or several of one graph."""
+    found = listed(things)
+    for var in found:
+        if not isinstance(var, Var):
+            raise GraphError(f"{user} takes Vars, not {var!r}. An array becomes one by Graph.constant.")
+        if var.graph is not found[0].graph:
+            raise GraphError(
+                f"{user}: {found[0]!r} and {var!r} belong to two graphs. Bring one over with ng.copy_to_graph."
+            )
+    return found
