@@ -1,10 +1,11 @@
 """Compiles NumPy functions, and graphs built by hand, to fused vector kernels that run on one planned arena."""
 
-from nbgraph import memory, ops
+from nbgraph import events, memory, ops, plugins
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (
     ArgumentError,
     AxisError,
+    CheckError,
     DeviceError,
     DomainError,
     DTypeError,
@@ -16,20 +17,29 @@ from nbgraph.errors import (
     OptionError,
     OutOfMemoryError,
     RangeError,
+    ReadOnlyError,
+    ReentryError,
     ShapeError,
     TraceError,
     UnsupportedError,
 )
-from nbgraph.frontend.graph import Graph, Var
+from nbgraph.frontend.graph import Graph
+from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
+from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
 from nbgraph.frontend.tracing.captures import constant
+from nbgraph.frontend.var import Opr, Var
 from nbgraph.memory import Layout, Overlap, overlap
+from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.device_calls import to_device
 from nbgraph.runtime.executable import Executable
+from nbgraph.runtime.state import Shared
 
 __all__ = [
+    "Arena",
     "ArgumentError",
     "AxisError",
+    "CheckError",
     "DTypeError",
     "DeviceArray",
     "DeviceError",
@@ -42,18 +52,32 @@ __all__ = [
     "InternalError",
     "Layout",
     "LayoutError",
+    "Operator",
+    "Opr",
     "OptionError",
     "OutOfMemoryError",
     "Overlap",
     "RangeError",
+    "ReadOnlyError",
+    "ReentryError",
     "ShapeError",
+    "Shared",
     "TraceError",
     "UnsupportedError",
     "Var",
     "constant",
+    "copy_to_graph",
+    "describe",
+    "events",
+    "find_inputs",
+    "host_call",
+    "iter_oprs",
     "jit",
     "memory",
     "ops",
     "overlap",
+    "plugins",
+    "replace_oprs",
+    "replace_vars",
     "to_device",
 ]

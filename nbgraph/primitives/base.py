@@ -1,13 +1,13 @@
 """What every primitive provides. Primitives neither promote nor broadcast: the front end has done both."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from nbgraph import graph
-from nbgraph.errors import DTypeError, ShapeError
+from nbgraph.errors import DTypeError, InternalError, ShapeError
 from nbgraph.graph import Shape, Type
 from nbgraph.loops.scalars import CAST
 from nbgraph.loops.tensors import Map, Tensor, View
@@ -29,8 +29,19 @@ def supported(dtype: np.dtype, user: str) -> np.dtype:
     return _CANONICAL[dtype]
 
 
-class Primitive(ABC):
-    """An immutable operation with its parameters."""
+Role = Literal["data", "shape", "value", "order"]
+"""What is needed of an operand: its elements in a kernel, its shape, its elements while planning, or only its end."""
+
+DATA: tuple[Role, ...] = ("data",)
+SHAPE: tuple[Role, ...] = ("shape",)
+VALUE: tuple[Role, ...] = ("value",)
+ORDER: tuple[Role, ...] = ("order",)
+
+
+class Primitive:
+    """An immutable operation with its parameters. It is no `ABC`, which would slow the many tests of its kind."""
+
+    is_pure = True  # so it may be merged with an equal one, or computed while compiling
 
     @property
     def name(self) -> str:
@@ -55,9 +66,24 @@ class Primitive(ABC):
         """The order in memory that NumPy gives the result's axes."""
         return tuple(range(len(result.shape)))
 
-    def settled(self, result: Type, *operands: Type) -> "tuple[Primitive, int] | None":
-        """For one that takes operands for their shapes alone: its form once they are known, and how many it keeps."""
-        return None
+    def lower_all(self, results: Sequence[Type], order: Order, *operands: View) -> tuple[View, ...]:
+        return (self.lower(results[0], order, *operands),)
+
+    def roles(self, count: int) -> tuple[Role, ...]:
+        return DATA * count
+
+    def settled(
+        self, results: Sequence[Type], shapes: Sequence[tuple[int, ...]], values: Sequence[np.ndarray]
+    ) -> "Primitive":
+        """Its form without the operands whose role is "shape" or "value", once those are known."""
+        return self
+
+
+class Provisional(Primitive):
+    """Stands in a graph only until its shapes and values are settled."""
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        raise InternalError(f"{self.name} is lowered before it is settled")
 
 
 class ViewPrimitive(Primitive):
@@ -74,8 +100,11 @@ class ViewPrimitive(Primitive):
         return View(source.base, layout)
 
 
-Node = graph.Node[Primitive]
-Value = graph.Value[Primitive]
+if TYPE_CHECKING:
+    Node = graph.Node[Primitive]
+    Value = graph.Value[Primitive]
+else:  # calling a subscripted class costs more than the node itself
+    Node, Value = graph.Node, graph.Value
 
 
 def arranged(view: View, axes: Sequence[int]) -> View:
