@@ -123,7 +123,7 @@ def launch_seconds(to_device: Callable[[np.ndarray], Any]) -> tuple[float, float
 
     compiled, wait = ng.jit(chain, device="cuda", opt_level=0), nbgraph_engine().wait
     inputs = [to_device(np.random.default_rng(seed).random(256, np.float32)) for seed in range(LAUNCH_BURST)]
-    assert len(compiled.compile(inputs[0]).sequence) == LAUNCH_STEPS
+    assert sum(step.kind == "kernel" for step in compiled.compile(inputs[0]).sequence) == LAUNCH_STEPS
 
     def burst() -> float:
         wait(None)
