@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbgraph.errors import GraphError, ShapeError
+from nbgraph.errors import DeviceError, GraphError, ShapeError
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
 from nbgraph.frontend.sources import as_of_today, source_of
@@ -95,6 +95,8 @@ class Graph(Builder):
             return [self.shared(each, device=device) for each in state]
         if id(state) not in self._shared:
             holder = state if isinstance(state, Shared) else Shared(state)
+            if self.eager and not isinstance(holder.value, np.ndarray):
+                raise DeviceError("shared: an eager graph computes on the host. Share the array's .to_numpy().")
             with self._placed(device):
                 node = self._node(Stateful(holder._type, state=holder))
             self._shared[id(state)] = state, Value(node)

@@ -23,6 +23,11 @@ class Device(NamedTuple):
             )
         return cls(found[1], int(found[2] or 0), int(found[3] or 0))
 
+    @property
+    def gpu(self) -> int | None:
+        """The number of the CUDA device, or `None` for the CPU."""
+        return self.number if self.kind == "cuda" else None
+
     def shares_memory_with(self, other: "Device") -> bool:
         return (self.kind, self.number) == (other.kind, other.number)
 

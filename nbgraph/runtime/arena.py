@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 
 from nbgraph.backends.cpu.native import Frames
+from nbgraph.backends.cuda.gpu import Gpu
+from nbgraph.backends.cuda.memory import Block
 from nbgraph.errors import ReentryError
 from nbgraph.runtime.streams import waiting_threads
 
@@ -15,13 +17,20 @@ class Arena:
     def __init__(self) -> None:
         self._frames = Frames(wait=self._wait)
         self._holder = 0
+        self._on_gpus: dict[Gpu, tuple[int, Block]] = {}
 
     @property
     def nbytes(self) -> int:
-        return self._frames.nbytes
+        return self._frames.nbytes + sum(nbytes for nbytes, _ in self._on_gpus.values())
 
     def __repr__(self) -> str:
         return f"<nbgraph.Arena of {self.nbytes:,} bytes>"
+
+    def _on(self, gpu: Gpu, nbytes: int) -> Block:
+        """Its memory on a GPU, for a call that has the turn and is inside `with gpu:`."""
+        if gpu not in self._on_gpus or self._on_gpus[gpu][0] < nbytes:
+            self._on_gpus[gpu] = nbytes, gpu.memory.allocate(nbytes)
+        return self._on_gpus[gpu][1]
 
     def _wait(self) -> None:
         if (self._frames.holder or self._holder) in waiting_threads():

@@ -3,10 +3,11 @@
 import numpy as np
 
 from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
-from nbgraph.backends.cuda.arrays import DeviceArray
+from nbgraph.backends.cuda.arrays import DeviceArray, outline
 from nbgraph.errors import UnsupportedError
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import dense
+from nbgraph.memory.views import address_of
 from nbgraph.primitives.base import supported
 
 _PLAIN_TYPES = (np.ndarray, np.memmap)
@@ -33,6 +34,20 @@ def checked_anywhere(array: AnyArray | np.generic, user: str) -> AnyArray:
 
 def on_host(array: AnyArray) -> np.ndarray:
     return array.to_numpy() if isinstance(array, DeviceArray) else array
+
+
+def gpu_of(array: object) -> int | None:
+    return array.gpu.ordinal if isinstance(array, DeviceArray) else None
+
+
+def start_of(array: AnyArray) -> int:
+    """The address of its first element."""
+    return array.address if isinstance(array, DeviceArray) else address_of(np.asarray(array))
+
+
+def may_overlap(a: AnyArray, b: AnyArray) -> bool:
+    """The host and the GPUs have one address space."""
+    return np.may_share_memory(outline(a), outline(b))
 
 
 def layout_of(array: AnyArray) -> Layout:

@@ -29,6 +29,7 @@ class Source:
     notes: Mapping[int, Note]  # by the ids of nodes
     stage: int = 0
     dynamic: frozenset[int] = frozenset()  # the ids of the nodes whose shapes an earlier stage could not know
+    gpu: int | None = None  # where its arrays may lie, if its options name no GPU but its operators do
 
     @property
     def roots(self) -> list[Value]:
@@ -52,7 +53,7 @@ def compile_source(
 ) -> Compiled:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
     program, rest = plan_program(source, bound, options, known)
-    return Compiled(recording_of(program, options, source.stage), rest)
+    return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
 
 
 def plan_program(

@@ -34,6 +34,16 @@ def placed(argument: Any, ordinal: int | None) -> Any:
     return adopted(argument, open_gpu(ordinal))
 
 
+def where_it_lies(array: Any) -> DeviceArray:
+    """For an array on any GPU."""
+    if hasattr(type(array), "__dlpack_device__"):
+        ordinal = array.__dlpack_device__()[1]
+    else:
+        ordinal = open_gpu(0).ordinal_of(array.__cuda_array_interface__["data"][0] or 0) or 0
+    resident: DeviceArray = placed(array, ordinal)
+    return resident
+
+
 def to_device(array: ArrayLike, device: str = "cuda") -> DeviceArray:
     """A copy of a host array on a GPU, for use in many calls. An array that is there already is not copied."""
     if (ordinal := Options(device=device).gpu) is None:

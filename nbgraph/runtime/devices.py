@@ -14,8 +14,9 @@ def chunks_on(device: Device) -> Chunks:
     return strategy.chunks if device.kind == "cpu" else cuda.chunks_on(device)
 
 
-def recording_of(program: Program, options: Options, stage: int) -> ProgramRecording:
-    """What the native entry runs on NumPy's arrays."""
-    if any(stream.kind == "cuda" for stream in (options.home, *program.streams)):
-        return cuda.record(program, options)
+def recording_of(program: Program, options: Options, stage: int, gpu: int | None) -> ProgramRecording:
+    """What the native entry runs on NumPy's arrays. With a `gpu`, it takes arrays that lie there whatever its steps."""
+    for ordinal in (options.gpu, gpu, *(step.stream.gpu for step in program.steps)):
+        if ordinal is not None:
+            return cuda.record(program, options, stage, ordinal)
     return record_stepped(program, options, stage) if needs_stepping(program, options) else record(program, options)

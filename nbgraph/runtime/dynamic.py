@@ -9,26 +9,22 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from nbgraph.backends.cpu.native import aligned_bytes
 from nbgraph.errors import OptionError
+from nbgraph.runtime.bases import Bases
+from nbgraph.runtime.domains import Lane
 from nbgraph.schedule import Block, VarRecord
 
 
 @runtime_checkable
 class Allocator(Protocol):
-    """A block is any writeable buffer of at least `nbytes`, such as a `uint8` array. Any stream may call these."""
+    """A block is any writeable buffer of at least `nbytes`, such as a `uint8` array. Any stream may call these.
+
+    For a `device` that is a GPU, it is a contiguous array there.
+    """
 
     def allocate(self, var: VarRecord, nbytes: int, device: str) -> Any: ...
 
     def release(self, block: Any) -> None: ...
-
-
-class _Heap:
-    def allocate(self, var: VarRecord, nbytes: int, device: str) -> np.ndarray:
-        return aligned_bytes(nbytes)
-
-    def release(self, block: Any) -> None:
-        pass
 
 
 class _Lease:
@@ -51,31 +47,26 @@ class DynamicStorage:
     """Fills and empties the slots of `bases` that stand for blocks. `uses` counts the steps that need each."""
 
     def __init__(
-        self, blocks: Mapping[int, Block], uses: Counter[int], allocator: Allocator | None, bases: list[Any]
+        self, blocks: Mapping[int, Block], uses: Counter[int], allocator: Allocator | None, bases: Bases
     ) -> None:
-        self._blocks, self._uses, self._allocator, self._bases = (
-            blocks,
-            uses.copy(),
-            _Heap() if allocator is None else allocator,
-            bases,
-        )
+        self._blocks, self._uses, self._allocator, self._bases = blocks, uses.copy(), allocator, bases
         self._leases: dict[int, _Lease] = {}
         self._lock = threading.Lock()
 
-    def allocate(self, base: int) -> None:
+    def allocate(self, base: int, lane: Lane) -> Any:
         var, nbytes, device = self._blocks[base]
+        if self._allocator is None:
+            return lane.allocate(base, nbytes)
         block = self._allocator.allocate(var, nbytes, str(device))
         self._leases[base] = _Lease(self._allocator, block)
-        try:
-            memory = np.frombuffer(block, np.uint8)
-        except (TypeError, ValueError):
-            memory = None
-        if memory is None or memory.size < nbytes or not memory.flags.writeable:
+        if (memory := lane.bytes_of(block)) is None or memory.size < nbytes:
+            example = "np" if lane.gpu is None else "cupy"
             raise OptionError(
-                f"The allocator must return a contiguous, writeable buffer of {nbytes:,} bytes for {var.name!r}, "
-                f"such as np.empty({nbytes}, np.uint8). It returned a {type(block).__name__} that is none."
+                f"The allocator must return a contiguous, writeable buffer of {nbytes:,} bytes on {device} for "
+                f"{var.name!r}, such as {example}.empty({nbytes}, np.uint8). It returned a {type(block).__name__} "
+                "that is none."
             )
-        self._bases[base] = memory
+        return memory
 
     def keep(self, base: int, array: np.ndarray) -> None:
         if base in self._leases:
@@ -91,7 +82,7 @@ class DynamicStorage:
                 self._free(base)
 
     def _free(self, base: int) -> None:
-        self._bases[base] = ABSENT
+        self._bases.forget(base)
         if lease := self._leases.pop(base, None):
             lease.drop()
 
@@ -99,9 +90,5 @@ class DynamicStorage:
         """After an error, some blocks are still held. Each goes back, even if another's release fails."""
         with contextlib.ExitStack() as stack:
             for base in self._blocks:
-                if base in self._leases or self._bases[base] is not ABSENT:
+                if self._uses[base]:
                     stack.callback(self._free, base)
-
-
-ABSENT = np.empty(0, np.uint8)
-"""Stands for a block that is not allocated."""

@@ -42,7 +42,10 @@ class StepEvent(Event):
     step: Step
     position: int  # in the sequence
     read: Callable[[VarRecord], np.ndarray | None] = field(repr=False)
-    """Lends a read-only view of one of the step's vars, or gives `None` if that is not in memory."""
+    """Lends a read-only view of one of the step's vars, or gives `None` if that is not in memory.
+
+    For a var on a GPU, it is a copy on the host.
+    """
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class StepStarted(StepEvent):
 
 @dataclass(frozen=True)
 class StepFinished(StepEvent):
-    """The times are `time.perf_counter_ns()` around the step alone."""
+    """The times are `time.perf_counter_ns()` around the step alone. On a GPU, it ends when its work is done."""
 
     start_ns: int
     end_ns: int

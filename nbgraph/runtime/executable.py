@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -28,12 +28,13 @@ class Latest(NamedTuple):
     program: Program
     bases: Sequence[int] | None  # none before the program has run
     then: tuple[Step, ...] = ()  # what ran between it and the next stage
+    arenas: Mapping[int | None, int] = {}  # the addresses that stand for the first base on each GPU
 
 
 class _Found(NamedTuple):
     place: Place
     storage: Storage
-    bases: Sequence[int] | None
+    stage: Latest
 
 
 class Submittable(NativeCallable):
@@ -70,10 +71,11 @@ class Executable(Submittable, ABC):
 
     def address(self, var: Handle) -> int:
         """Where the var's first element lay in the latest run."""
-        (buffer, layout), _, bases = self._find(var, "address")
-        if bases is None:
+        (buffer, layout), _, stage = self._find(var, "address")
+        if stage.bases is None:
             raise GraphError("address: the function has not run yet. Call it first.")
-        return bases[buffer.base] + buffer.offset + layout.offset
+        base = stage.bases[buffer.base] if buffer.gpu is None else stage.arenas[buffer.gpu]
+        return base + buffer.offset + layout.offset
 
     def storage(self, var: Handle) -> Storage:
         """`"static"` in the arena, `"persistent"` if it outlives the call, or `"dynamic"`."""
@@ -86,12 +88,12 @@ class Executable(Submittable, ABC):
 
     def _find(self, var: Handle, user: str) -> _Found:
         key = var._value.key if isinstance(var, Handle) else None
-        records = [(stage.program.vars[key], stage.bases) for stage in self._latest() if key in stage.program.vars]
+        records = [(stage.program.vars[key], stage) for stage in self._latest() if key in stage.program.vars]
         if not records:
             raise GraphError(f"{user}: {var!r} is not a var that this function computes or reads")
-        for record, bases in records:
+        for record, stage in records:
             if record.place is not None and record.storage is not None:
-                return _Found(record.place, record.storage, bases)
+                return _Found(record.place, record.storage, stage)
         raise GraphError(
             f"{user}: {var!r} was fused away, and never lies in memory. Compile with opt_level=0, "
             "or list it among the outputs as (var, callback)."

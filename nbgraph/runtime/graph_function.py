@@ -5,19 +5,19 @@ import dataclasses
 import itertools
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbgraph.backends.cpu.native import ArrayPattern, CellBinding, Entry, Region, SequencePattern, Signature, Variant
-from nbgraph.backends.cuda.arrays import DeviceArray
-from nbgraph.errors import GraphError
+from nbgraph.backends.cuda.arrays import DeviceArray, assign, outline
+from nbgraph.errors import DeviceError, GraphError
 from nbgraph.graph import nodes_of
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import AddUpdate, Stateful
 from nbgraph.runtime import freezing, inputs
 from nbgraph.runtime.arena import Arena
-from nbgraph.runtime.arrays import AnyArray, layout_of, on_host, pattern_of
+from nbgraph.runtime.arrays import AnyArray, gpu_of, layout_of, may_overlap, pattern_of, start_of
 from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls, placed
@@ -28,27 +28,43 @@ from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.runtime.state import Shared
 
 
+class _DeviceCall(NamedTuple):
+    """What serves one kind of call that has an array on a GPU, so long as nothing that it writes to overlaps."""
+
+    recording: CudaRecording
+    bindings: tuple[CellBinding, ...]
+    to_host: bool
+    apart: tuple[tuple[int, int, range], ...]  # two positions, and the distances at which those arrays overlap
+
+
 class GraphFunction(Executable):
     """The arrays of a call are the caller's and then the shared values', and the lists below go by their positions."""
 
     def __init__(self, source: Source, options: Options, *, returns_one: bool) -> None:
-        self._options, self._returns_one, self._result_count = options, returns_one, len(source.outputs)
+        self._returns_one, self._result_count = returns_one, len(source.outputs)
         self._names = [source.notes[node.source].var_name(0) for node in source.inputs]
         self._states: list[Shared] = [x.operation.state for x in source.inputs if isinstance(x.operation, Stateful)]  # type: ignore[misc]
         self._declared = [node.types[0] for node in source.inputs[: len(source.inputs) - len(self._states)]]
-        written = {node.inputs[0].node for node in nodes_of(source.roots) if isinstance(node.operation, AddUpdate)}
+        nodes = nodes_of(source.roots)
+        written = {node.inputs[0].node for node in nodes if isinstance(node.operation, AddUpdate)}
         self._updated = [at for at, node in enumerate(source.inputs) if node in written]
+        if self._updated and options.arena is None:
+            options = dataclasses.replace(options, arena=Arena())
+        devices = (options.home, *(source.notes[node.source].device for node in nodes))
+        self._gpu = next((device.gpu for device in devices if device and device.gpu is not None), None)
 
         self._lock = threading.RLock()
-        miss = self._miss if options.gpu is None else self._call_on_device
-        self._entry = Entry(miss, options.frames(has_updates=bool(self._updated)))
-        self._device_calls: DeviceCalls[CudaRecording] = DeviceCalls(options.gpu or 0)
+        miss = self._miss if self._gpu is None else self._call_on_device
+        self._entry = Entry(miss, options.frames())
+        self._device_calls: DeviceCalls[_DeviceCall] = DeviceCalls(self._gpu or 0)
         self._bindings: tuple[CellBinding, ...] | None = None
         self._installed: dict[tuple[Planned, Signature], Variant] = {}
-        self._stage_turns, self._earlier_stages = Arena(), list[Latest]()
+        self._stage_turns, self._stages = Arena(), list[Latest]()
         self.__call__ = self._entry.function
 
-        self._plans: Plans | None = Plans(source, options, returns_one, self._forget)
+        self._plans: Plans | None = Plans(
+            dataclasses.replace(source, gpu=self._gpu), options, returns_one, self._forget
+        )
         self._first: Planned | None = None
         self._layouts: tuple[Layout, ...] = ()
         if options.record_level == 2:
@@ -78,14 +94,15 @@ class GraphFunction(Executable):
 
     def _latest(self) -> list[Latest]:
         with self._lock:
+            if self._stages:
+                return self._stages
             recording, bases = self._entry.latest or (self._first and self._first.recording, None)
-            recordings = (planned.recording for planned in (self._plans.all.values() if self._plans else ()))
-            if on_gpu := [each for each in recordings if isinstance(each, CudaRecording)]:
-                recording = max(on_gpu, key=lambda each: each.replay.latest[0])
-                return [Latest(recording.program, recording.replay.latest[1])]
+            plans = self._plans.all.values() if self._plans else [self._first]
+            if on_gpu := [x.recording for x in plans if x and isinstance(x.recording, CudaRecording)]:
+                return [max(on_gpu, key=lambda each: each.runner.latest.number).latest]
         if not isinstance(recording, ProgramRecording):
             raise GraphError("The function has shapes of unknown extent, so nothing is planned before its first call")
-        return [*self._earlier_stages, Latest(recording.program, bases and recording.latest_bases(bases))]
+        return [Latest(recording.program, bases and recording.latest_bases(bases))]
 
     def _forget(self, planned: Planned | None = None) -> None:
         """Removes the variants of one plan, or of all."""
@@ -94,11 +111,19 @@ class GraphFunction(Executable):
             for key in [key for key in self._installed if planned in (None, key[0])]:
                 self._entry.remove(self._installed.pop(key))
 
-    def _shared_arrays(self) -> list[np.ndarray]:
+    def _shared_arrays(self) -> list[AnyArray]:
         """Variants hold these arrays, so after a rebinding they are made again. The plans stay."""
         if self._bindings is None or any(each.cell.cell_contents is not each.value for each in self._bindings):
             bindings = tuple(state._binding() for state in self._states)
             arrays: dict[int, Any] = {at: each.value for at, each in enumerate(bindings, len(self._declared))}
+            for at, array in arrays.items():
+                if gpu_of(array) not in (None, self._gpu):
+                    raise DeviceError(
+                        f"The shared value {self._names[at]!r} lies on {array.device}, but the function runs on "
+                        f"{'the CPU' if self._gpu is None else f'cuda:{self._gpu}'}. Compile it with "
+                        f"device={array.device!r}, or rebind the value to its .to_numpy()."
+                    )
+                arrays[at] = outline(array)
             for at in self._updated:
                 inputs.require_writeable(arrays[at], f"add_update: the shared value {self._names[at]!r}")
                 if twins := [other for other in arrays if other != at and np.shares_memory(arrays[at], arrays[other])]:
@@ -113,49 +138,80 @@ class GraphFunction(Executable):
 
     def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
         """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
-        recording, _, arrays, _ = self._device_calls.find(positional, keywords)
-        return self._miss(*positional, **keywords) if recording is None else recording.run_on_device(arrays)
+        call, _, arrays, _ = self._device_calls.find(positional, keywords)
+        if call is None:
+            return self._miss(*positional, **keywords)
+        if not (call.bindings or "out" in keywords):
+            return call.recording.run_on_device(arrays)
+        count = len(self._declared)
+        arrays[count:count] = [each.value for each in call.bindings]
+        is_rebound = any(each.cell.cell_contents is not each.value for each in call.bindings)
+        if is_rebound or any(start_of(arrays[a]) - start_of(arrays[b]) in near for a, b, near in call.apart):
+            return self._miss(*positional, **keywords)
+        count += len(call.bindings)
+        results = call.recording.run_on_device(arrays[:count], arrays[count:] or None, to_host=call.to_host)
+        return self._given_back(keywords["out"]) if keywords.get("out") is not None else results
 
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
         names, count = self._names[: len(self._declared)], len(self._declared)
         named = {name: argument for name, argument in keywords.items() if name != "out"}
-        given = [placed(argument, self._options.gpu) for argument in inputs.in_order(names, positional, named)]
+        given = [placed(argument, self._gpu) for argument in inputs.in_order(names, positional, named)]
         arrays = [
             inputs.fitted(x, f"input {name!r}", declared)
             for x, name, declared in zip(given, names, self._declared, strict=True)
         ]
-        out = keywords.get("out")
-        outs = None if out is None else inputs.destinations(out, self._result_count, returns_one=self._returns_one)
+        out, outs = keywords.get("out"), None
+        if out is not None:
+            outs = inputs.destinations(out, self._result_count, self._gpu, returns_one=self._returns_one)
         is_usual = all(isinstance(argument, AnyArray | np.generic) for argument in given)
         is_usual &= list(keywords) == names[len(positional) :] + ["out"] * (outs is not None)
+        to_host = DeviceArray not in map(type, (*given, *(outs or ())))
 
         with self._lock:
             arrays += self._shared_arrays()
             for at, updated in itertools.product(range(count), self._updated):
-                if isinstance(array := arrays[at], np.ndarray) and np.may_share_memory(array, arrays[updated]):
-                    arrays[at], is_usual = array.copy(), False  # the caller's value is the one from before the call
+                if may_overlap(arrays[at], arrays[updated]):  # the caller's value is the one from before the call
+                    arrays[at], is_usual = arrays[at].copy(), False
             planned, layouts = self._planned_for(arrays), tuple(map(layout_of, arrays))
             recording = planned.recording
-            is_usual &= not planned.is_keyed_on_values and planned.later is None
             if outs is not None and planned.later is None:
                 inputs.require_fit(outs, recording.program.results)
             writes_there = outs is not None and planned.later is None and _are_plain_and_apart(outs, arrays)
-            on_device = recording if isinstance(recording, CudaRecording) and DeviceArray in map(type, given) else None
-            if is_usual and on_device and outs is None and not self._states:
-                self._device_calls.remember(self._device_calls.find(positional, keywords)[1], on_device)
-            elif is_usual and not on_device and (outs is None or writes_there):
+            is_usual &= not planned.is_keyed_on_values and planned.later is None and (outs is None or writes_there)
+            is_native = to_host and DeviceArray not in map(type, arrays)
+            if is_usual and is_native:
                 patterns = [*map(pattern_of, given), *([] if outs is None else [_pattern_of_out(out)])]
                 self._install(planned, Signature(tuple(patterns), tuple(keywords)), layouts)
+            elif is_usual and all(type(each) is DeviceArray for each in outs or ()):  # a key misses a read-only flag
+                call = self._device_call(recording, [*layouts, *map(layout_of, outs or ())], to_host)
+                self._device_calls.remember(self._device_calls.find(positional, keywords)[1], call)
+            if planned.later is None:
+                self._stages = []
 
+        there: Any = outs if writes_there else None
         if planned.later is not None:
-            results = self._run_stages(planned, arrays)
-        elif on_device:
-            results = on_device.run_on_device(arrays)
-        elif writes_there:
-            return self._entry.run(recording, arrays, outs)
+            results = self._run_stages(planned, arrays, to_host)
+        elif isinstance(recording, CudaRecording) and not is_native:
+            results = recording.run_on_device(arrays, there, to_host=to_host)
         else:
-            results = self._entry.run(recording, arrays)
-        return results if outs is None else self._copied_into(outs, results)
+            results = self._entry.run(recording, arrays, there)
+        if outs is None:
+            return results
+        if not writes_there:
+            self._copy_into(outs, [results] if self._returns_one else results)
+        return self._given_back(out)
+
+    def _device_call(self, recording: ProgramRecording, layouts: Sequence[Layout], to_host: bool) -> _DeviceCall:
+        """The layouts are those of the inputs, the shared values and `out=`."""
+        assert isinstance(recording, CudaRecording)
+        spans, pairs = [layout.span() for layout in layouts], self._pairs_apart(len(layouts))
+        apart = [(a, b, range(spans[b].low - spans[a].high + 1, spans[b].high - spans[a].low)) for a, b in pairs]
+        return _DeviceCall(recording, self._bindings or (), to_host, tuple(apart))
+
+    def _pairs_apart(self, count: int) -> list[tuple[int, int]]:
+        """Among so many arrays, of which those after the shared values are results."""
+        pairs = itertools.product(range(len(self._declared)), self._updated)
+        return [*pairs, *((out, other) for out in range(len(self._names), count) for other in range(out))]
 
     def _planned_for(self, arrays: Sequence[AnyArray]) -> Planned:
         if self._plans is not None:
@@ -166,36 +222,36 @@ class GraphFunction(Executable):
 
     def _install(self, planned: Planned, signature: Signature, layouts: Sequence[Layout]) -> None:
         """It applies only while what it writes to is apart from everything else that it touches."""
-        if (planned, signature) in self._installed:
+        shared: list[Any] = [binding.value for binding in self._bindings or ()]
+        if (planned, signature) in self._installed or DeviceArray in map(type, shared):
             return
         recording, gives_results = planned.recording, "out" in signature.keywords
         regions = [Region(base, *layout.span()) for base, layout in enumerate(layouts, 1)]
         first = 1 + len(layouts) + len(recording.held)
-        outs = [Region(base, *x.span()) for base, x in enumerate(recording.program.results, first) if gives_results]
-        apart = [(regions[at], regions[updated]) for at in range(len(self._declared)) for updated in self._updated]
-        apart += [*itertools.product(outs, regions), *itertools.combinations(outs, 2)]
-        shared: list[Any] = [binding.value for binding in self._bindings or ()]
+        regions += [Region(base, *x.span()) for base, x in enumerate(recording.program.results, first) if gives_results]
+        apart = [(regions[a], regions[b]) for a, b in self._pairs_apart(len(regions))]
         holding = dataclasses.replace(recording, held=(*shared, *recording.held))
         self._installed[planned, signature] = variant = Variant(signature, None, holding, gives_results, tuple(apart))
         self._entry.install(variant)
 
-    def _run_stages(self, planned: Planned, arrays: list[Any]) -> Any:
+    def _run_stages(self, planned: Planned, arrays: list[Any], to_host: bool) -> Any:
         with self._stage_turns._turn() if self._updated else contextlib.nullcontext():
-            self._earlier_stages = history = list[Latest]()
-            return run_stages(self._entry, planned, arrays, history)
+            self._stages = history = list[Latest]()
+            return run_stages(self._entry, planned, arrays, history, to_host)
 
-    def _copied_into(self, outs: list[np.ndarray], results: Any) -> Any:
-        computed = [on_host(result) for result in ([results] if self._returns_one else results)]
-        inputs.require_fit(outs, list(map(layout_of, computed)))
-        for destination, result in zip(outs, computed, strict=True):
-            destination[...] = result
-        return outs[0] if self._returns_one else tuple(outs)
+    @staticmethod
+    def _copy_into(outs: Sequence[AnyArray], results: Sequence[AnyArray]) -> None:
+        inputs.require_fit(outs, list(map(layout_of, results)))
+        for destination, result in zip(outs, results, strict=True):
+            assign(destination, result)
+
+    def _given_back(self, out: Any) -> Any:
+        return out if self._returns_one else tuple(out) if type(out) in (tuple, list) else (out,)
 
 
-def _are_plain_and_apart(outs: Sequence[np.ndarray], arrays: Sequence[AnyArray]) -> bool:
+def _are_plain_and_apart(outs: Sequence[AnyArray], arrays: Sequence[AnyArray]) -> bool:
     """Whether kernels may write straight into these, which they would do while they still read the others."""
-    others = [array for array in arrays if isinstance(array, np.ndarray)]
-    return all(out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in others) for out in outs)
+    return all(outline(out).flags.c_contiguous and not any(may_overlap(out, x) for x in arrays) for out in outs)
 
 
 def _pattern_of_out(out: Any) -> ArrayPattern | SequencePattern:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import ArgumentError, DTypeError, RangeError, ReadOnlyError, ShapeError
+from nbgraph.backends.cuda.arrays import DeviceArray, outline
+from nbgraph.errors import ArgumentError, DeviceError, DTypeError, RangeError, ReadOnlyError, ShapeError
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.runtime.arrays import AnyArray, checked, checked_anywhere
+from nbgraph.runtime.arrays import AnyArray, checked_anywhere
+from nbgraph.runtime.device_calls import placed
 
 
 def in_order(names: Sequence[str], positional: tuple[Any, ...], keywords: dict[str, Any]) -> list[Any]:
@@ -55,27 +57,30 @@ def _converted(numbers: Any, dtype: np.dtype, user: str) -> np.ndarray:
         raise ShapeError(f"{user}: {error}") from None
 
 
-def require_writeable(array: np.ndarray, user: str) -> None:
+def require_writeable(array: AnyArray, user: str) -> None:
     is_repeated = any(extent > 1 and not stride for extent, stride in zip(array.shape, array.strides, strict=True))
-    if not array.flags.writeable or (is_repeated and array.size):
-        cause = "repeats its elements" if array.flags.writeable else "is read-only"
+    is_writeable = outline(array).flags.writeable
+    if not is_writeable or (is_repeated and array.size):
+        cause = "repeats its elements" if is_writeable else "is read-only"
         raise ReadOnlyError(f"{user} is written to, but its array {cause}. Give it a .copy().")
 
 
-def destinations(out: Any, count: int, *, returns_one: bool) -> list[np.ndarray]:
+def destinations(out: Any, count: int, gpu: int | None, *, returns_one: bool) -> list[AnyArray]:
     """The arrays of `out=`."""
-    arrays = list(out) if type(out) in (tuple, list) and not returns_one else [out]
-    if len(arrays) != count or not all(issubclass(type(array), np.ndarray) for array in arrays):
+    arrays = [placed(each, gpu) for each in (out if type(out) in (tuple, list) and not returns_one else [out])]
+    if len(arrays) != count or not all(issubclass(type(array), AnyArray) for array in arrays):
         wanted = "one ndarray" if returns_one and count else f"a tuple of {count} ndarrays"
         raise ArgumentError(f"out= must be {wanted}, as the function returns, not this {type(out).__name__}")
     for position, array in enumerate(arrays):
-        require_writeable(checked(array, "out="), "out=")
-        if any(np.shares_memory(array, earlier) for earlier in arrays[:position]):
+        require_writeable(checked_anywhere(array, "out="), "out=")
+        if isinstance(array, DeviceArray) and not outline(array).flags.c_contiguous:
+            raise DeviceError(f"out= on a GPU must be C-contiguous, but it has the strides {array.strides}")
+        if any(np.shares_memory(outline(array), outline(earlier)) for earlier in arrays[:position]):
             raise ArgumentError("Two arrays of out= share memory, so neither could hold its result")
     return arrays
 
 
-def require_fit(arrays: Sequence[np.ndarray], results: Sequence[Layout]) -> None:
+def require_fit(arrays: Sequence[AnyArray], results: Sequence[Layout]) -> None:
     for array, result in zip(arrays, results, strict=True):
         if (array.shape, array.dtype) != (result.shape, result.dtype):
             raise (DTypeError if array.dtype != result.dtype else ShapeError)(

@@ -77,11 +77,11 @@ class Options:
     @property
     def gpu(self) -> int | None:
         """The number of the CUDA device, or `None` for the CPU."""
-        return self.home.number if self.home.kind == "cuda" else None
+        return self.home.gpu
 
-    def frames(self, *, has_updates: bool = False) -> Frames | None:
+    def frames(self) -> Frames | None:
         """The one arena on which a function's calls take turns, or `None` if each may have its own."""
-        arena = Arena() if self.arena is None and (has_updates or self.record_level == 2) else self.arena
+        arena = Arena() if self.arena is None and self.record_level == 2 else self.arena
         return None if arena is None else arena._frames
 
     @classmethod

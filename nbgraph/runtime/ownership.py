@@ -8,29 +8,33 @@ import numpy as np
 
 from nbgraph.errors import CheckError
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.views import address_of, view_from
+from nbgraph.memory.views import view_from
+from nbgraph.runtime.arrays import AnyArray, start_of
 from nbgraph.schedule import Place, Step
 
 
-def _bytes_of(array: np.ndarray) -> np.ndarray:
-    low, high = Layout.of(array).span()
-    return view_from(array, Layout((high - low,), None, np.uint8, low))
+def _snapshot(array: AnyArray) -> tuple[int, np.ndarray]:
+    """Where its bytes start, and a copy of them."""
+    low, high = Layout(array.shape, array.strides, array.dtype).span()
+    span = Layout((high - low,), None, np.uint8, low)
+    copy = view_from(array, span).copy() if isinstance(array, np.ndarray) else array.view(span).to_numpy()
+    return start_of(array) + low, copy
 
 
 def _addresses(place: Place, bases: Sequence[Any]) -> range:
-    start = address_of(np.asarray(bases[place.buffer.base])) + place.buffer.offset
+    start = start_of(bases[place.buffer.base]) + place.buffer.offset
     return range(*(start + end for end in place.layout.span()))
 
 
 @contextlib.contextmanager
 def owning_only_its_outputs(step: Step, bases: Sequence[Any]) -> Iterator[None]:
-    watched = [_bytes_of(base) for base in bases if isinstance(base, np.ndarray)]
-    before = [memory.copy() for memory in watched]
+    """`bases` are those of the step's own domain."""
+    watched = [(base, *_snapshot(base)) for base in bases if isinstance(base, AnyArray)]
     yield
     writes = step.kind in ("kernel", "host")
     owned = [_addresses(place, bases) for place in (*step.outputs, step.scratch) if place and writes]
-    for memory, old in zip(watched, before, strict=True):
-        changed, start = memory != old, address_of(memory)
+    for array, start, old in watched:
+        changed = _snapshot(array)[1] != old
         for span in owned:
             changed[max(span.start - start, 0) : max(span.stop - start, 0)] = False
         if changed.any():

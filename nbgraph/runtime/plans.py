@@ -13,6 +13,7 @@ from nbgraph.primitives import Input, Node, Value
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.runtime.arrays import AnyArray, layout_of, on_host
 from nbgraph.runtime.compiler import Source, compile_source
+from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.executable import Latest
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
@@ -77,19 +78,28 @@ def _bound(node: Node, layout: Layout) -> Node:
     )
 
 
-def run_stages(entry: Entry, planned: Planned, arrays: list[Any], history: list[Latest]) -> Any:
-    """The last stage's results. `history` gains an entry for each earlier stage."""
-    while planned.later is not None:
+def run_stages(entry: Entry, planned: Planned, arrays: list[Any], history: list[Latest], to_host: bool) -> Any:
+    """The last stage's results. `history` gains an entry for each stage. What they carry stays on a GPU."""
+    while True:
+        recording = planned.recording
+        if isinstance(recording, CudaRecording):
+            results = recording.run_on_device(arrays, to_host=to_host and planned.later is None)
+            history.append(recording.latest)
+        else:
+            results = entry.run(recording, arrays)
+            history.append(Latest(recording.program, recording.latest_bases((entry.latest or (None, ()))[1])))
+        if planned.later is None:
+            return results
         stages, plans = planned.later
-        carried = dict(zip(stages.carried, entry.run(planned.recording, arrays), strict=True))
-        recording, (_, bases) = planned.recording, entry.latest or (None, ())
-        history.append(Latest(recording.program, recording.latest_bases(bases), _steps_of(stages, plans.source)))
+        carried = dict(zip(stages.carried, results, strict=True))
+        history[-1] = history[-1]._replace(then=_steps_of(stages, plans.source))
         produced = [
-            x for node in stages.producers for x in evaluate(node.operation, [carried[each] for each in node.inputs])
+            x
+            for node in stages.producers
+            for x in evaluate(node.operation, [on_host(carried[each]) for each in node.inputs])
         ]
         arrays = [*arrays, *carried.values(), *produced]
         planned = plans.for_arrays(arrays)
-    return entry.run(planned.recording, arrays)
 
 
 def _steps_of(stages: Stages, source: Source) -> tuple[Step, ...]:

@@ -1,30 +1,36 @@
 """Memory that outlives a call."""
 
 from types import CellType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nbgraph.backends.cpu.native import CellBinding
+from nbgraph.backends.cuda.arrays import DeviceArray
+from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.graph import Type
-from nbgraph.runtime.arrays import checked
+from nbgraph.runtime.arrays import AnyArray, checked, checked_anywhere
+from nbgraph.runtime.device_calls import where_it_lies
 
 
 class Shared:
-    """Holds an array without copying it. Functions read it where it lies, and `add_update` writes to it."""
+    """Holds an array without copying it. Functions read it where it lies, and `add_update` writes to it.
 
-    def __init__(self, array: ArrayLike) -> None:
+    An array on a GPU stays there, as a `DeviceArray`. One on the host is copied for each call that reads it on a GPU.
+    """
+
+    def __init__(self, array: ArrayLike | DeviceArray) -> None:
         self._cell = CellType(_plain(array))  # which the native entry watches
 
     @property
-    def value(self) -> np.ndarray:
+    def value(self) -> Any:
         """The array. It may be rebound to one of any shape and strides, with the same rank and dtype."""
-        array: np.ndarray = self._cell.cell_contents
-        return array
+        return self._cell.cell_contents
 
     @value.setter
-    def value(self, array: ArrayLike) -> None:
+    def value(self, array: ArrayLike | DeviceArray) -> None:
         new, old = _plain(array), self.value
         if (new.ndim, new.dtype) != (old.ndim, old.dtype):
             raise (DTypeError if new.dtype != old.dtype else ShapeError)(
@@ -44,7 +50,9 @@ class Shared:
         return f"<nbgraph.Shared {self._type}>"
 
 
-def _plain(array: ArrayLike) -> np.ndarray:
+def _plain(array: ArrayLike | DeviceArray) -> AnyArray:
+    if is_on_gpu(array):
+        return checked_anywhere(where_it_lies(array), "Shared")
     given = np.asanyarray(array)
     checked(given, "Shared")
     return given

@@ -7,23 +7,24 @@ import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbgraph.backends.cpu.kernels import Kernels
-from nbgraph.backends.cpu.native import Entry, HostCall, KernelCall, Owners, Recording
-from nbgraph.errors import InternalError
+from nbgraph.backends.cpu.native import HostCall, Owners
 from nbgraph.graph import Device
-from nbgraph.memory.views import address_of
 from nbgraph.runtime import events
-from nbgraph.runtime.dynamic import ABSENT, DynamicStorage
+from nbgraph.runtime.arrays import start_of
+from nbgraph.runtime.bases import ABSENT, Bases
+from nbgraph.runtime.domains import Domain, Lane, Mark, bases_read, bases_updated
+from nbgraph.runtime.dynamic import DynamicStorage
+from nbgraph.runtime.host import Host
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.ownership import owning_only_its_outputs
-from nbgraph.runtime.recording import ProgramRecording, array_at, common_fields, operands_of
+from nbgraph.runtime.recording import ProgramRecording, common_fields
 from nbgraph.runtime.streams import Streams
 from nbgraph.schedule import Program, Step, VarRecord
 
@@ -33,25 +34,21 @@ _run_numbers = itertools.count()
 class _Stretch(NamedTuple):
     """Steps of one stream that need nothing from Python between them. Only a lone step may need anything around it."""
 
-    positions: list[int]
-    recording: Recording | None
-
-
-def _no_call(*arguments: object) -> None:
-    raise InternalError("Stretches are run, and never matched")
+    position: int  # of the first
+    kernels: object | None
+    reads: tuple[int, ...]
+    updates: tuple[int, ...]
 
 
 class Stepper:
-    def __init__(self, program: Program, options: Options, stage: int) -> None:
-        self.program, self.options, self.stage, self.entry = program, options, stage, Entry(_no_call)
+    def __init__(self, program: Program, options: Options, stage: int, gpus: Mapping[int, Domain]) -> None:
+        self.program, self.options, self.stage, self.host = program, options, stage, Host(program, options)
         self.uses = Counter(base for step in program.steps for base in step.blocks)
         self.awaited = {position for step in program.steps for position in step.waits}
         self.addresses = dict.fromkeys(program.blocks, 0)  # in the latest run
         self.has_run, self.is_checked = False, not options.check_first_run
 
-        # All bases are the inputs of a stretch, after an arena that it does not use.
-        self._kernels = Kernels([(1 + each.base, each.offset) for each in program.buffers], bool(options.fastmath))
-        self._calls = [tuple(map(self._kernels.call, step.nests)) for step in program.steps]
+        self._gpus = gpus
         is_stepped = options.record_level == 0 or bool(options.plugins)
         self.singly = [self._stretch([at]) for at in range(len(program.steps))] if options.check_first_run else []
         self.stretches: dict[Device, list[_Stretch]] = {}
@@ -59,28 +56,35 @@ class Stepper:
             own = [at for at, step in enumerate(program.steps) if step.stream == stream]
             groups = itertools.groupby(own, lambda at: at if is_stepped or self._is_lone(at) else None)
             self.stretches[stream] = [self._stretch(list(positions)) for _, positions in groups]
+        self._host_lanes = dict.fromkeys(self.stretches, self.host)
 
     def _is_lone(self, position: int) -> bool:
         step = self.program.steps[position]
         return bool(step.action or step.blocks or step.waits) or position in self.awaited
 
     def _stretch(self, positions: list[int]) -> _Stretch:
-        calls: tuple[KernelCall, ...] = tuple(call for position in positions for call in self._calls[position])
-        threads, kernels = int(self.options.threads), self._kernels
-        recording = Recording(calls, 0, (), (), "tuple", threads, kernels.is_long, (kernels,)) if calls else None
-        return _Stretch(positions, recording)
+        steps = [self.program.steps[position] for position in positions]
+        domain = self.host if (gpu := steps[0].stream.gpu) is None else self._gpus[gpu]
+        kernels = domain.compile(steps) if any(step.nests for step in steps) else None
+        crossing = (bases_read(steps), bases_updated(steps)) if self._gpus else ((), ())
+        return _Stretch(positions[0], kernels, *crossing)
+
+    def run(self, bases: Bases, lanes: Mapping[Device, Lane]) -> None:
+        _Run(self, bases, lanes).go()
 
     def __call__(self, owners: Owners) -> None:
-        _Run(self, owners).go()
+        """For a program that stays on the host."""
+        table = [*owners, *[ABSENT] * len(self.program.blocks)]
+        self.run(Bases({None: table}, [None] * len(table)), self._host_lanes)
 
 
 class _Run:
-    def __init__(self, stepper: Stepper, owners: Owners) -> None:
+    def __init__(self, stepper: Stepper, bases: Bases, lanes: Mapping[Device, Lane]) -> None:
         self.stepper, self.program, self.plugins = stepper, stepper.program, stepper.options.plugins
-        self.number = next(_run_numbers)
-        self.bases: list[Any] = [*owners, *[ABSENT] * len(self.program.blocks)]
+        self.number, self.bases, self.lanes = next(_run_numbers), bases, lanes
         self.storage = DynamicStorage(self.program.blocks, stepper.uses, stepper.options.allocator, self.bases)
         self.streams: Streams | None = None
+        self.marks: dict[int, Mark | None] = {}  # of the steps that other streams wait for
 
     def _tell(self, event: events.Event) -> None:
         for plugin in self.plugins:
@@ -90,7 +94,7 @@ class _Run:
         stepper, program, failure = self.stepper, self.program, None
         try:
             if self.plugins:
-                shapes = tuple(np.shape(base) for base in self.bases[1 : 1 + program.inputs])
+                shapes = tuple(np.shape(self.bases.at_home(1 + at)) for at in range(program.inputs))
                 level, function = stepper.options.record_level, stepper.options.function_number
                 self._tell(events.RunStarted(self.number, program.steps, shapes, level, stepper.stage, function))
                 if not stepper.has_run:
@@ -99,6 +103,8 @@ class _Run:
             self._all_streams()
         except BaseException as error:
             failure = error
+            for lane in self.lanes.values():  # their blocks are about to go back
+                lane.finish()
             raise
         finally:
             self.storage.close()
@@ -119,49 +125,50 @@ class _Run:
             self._stream(next(iter(stepper.stretches.values()), []))
 
     def _stream(self, stretches: Sequence[_Stretch], checks: bool = False) -> None:
-        for (position, *_), recording in stretches:
+        is_watched, lends = checks or bool(self.plugins), self.stepper.options.allocator is not None
+        for position, kernels, reads, updates in stretches:
             step = self.program.steps[position]
+            lane, blocks = self.lanes[step.stream], step.blocks
             if self.streams:
                 self.streams.wait_for(step.waits)
-            blocks = step.blocks
+                for awaited in step.waits:
+                    lane.wait(self.marks[awaited])
+            table = self.bases.mirrored(reads, lane)
             for base in (place.buffer.base for place in step.outputs if blocks and step.kind != "view"):
                 if base in blocks and not (step.action and step.action.adopts):
-                    self.storage.allocate(base)
-                    self.stepper.addresses[base] = address_of(self.bases[base])
+                    self._fill(table, base, self.storage.allocate(base, lane))
             if self.plugins:
+                lane.finish()
                 self._tell(events.StepStarted(self.number, step, position, self._read))
-            with owning_only_its_outputs(step, self.bases) if checks else contextlib.nullcontext():
+            with owning_only_its_outputs(step, table) if checks else contextlib.nullcontext():
                 start = time.perf_counter_ns()
-                if recording:
-                    self.stepper.entry.run(recording, self.bases)
+                if kernels:
+                    lane.run(kernels, table)
                 elif step.action:
-                    self._act(step)
+                    self._act(step, lane, table)
+                if is_watched or (lends and blocks):  # a user's allocator knows nothing of our streams
+                    lane.finish()
                 end = time.perf_counter_ns()
+            for base in updates:
+                self.bases.updated(base, lane)
             if self.plugins:
                 self._tell(events.StepFinished(self.number, step, position, self._read, start, end))
             self.storage.used(blocks)
             if self.streams and position in self.stepper.awaited:
+                self.marks[position] = lane.mark()
                 self.streams.announce(position)
 
-    def _act(self, step: Step) -> None:
-        action, operands = step.action, operands_of(step, self.bases)
-        assert action is not None
-        if action.adopts:
-            base = step.outputs[0].buffer.base
-            self.bases[base] = np.asarray(action.run(operands, []), order="C")
-            self.stepper.addresses[base] = address_of(self.bases[base])
-            return
-        if action.keeps:
-            for place, array in zip(step.operands, operands, strict=True):
-                self.storage.keep(place.buffer.base, array)
-        action.run(operands, [array_at(place, self.bases, writeable=True) for place in step.outputs])
+    def _fill(self, table: list[Any], base: int, memory: Any) -> None:
+        table[base], self.stepper.addresses[base] = memory, start_of(memory)
+
+    def _act(self, step: Step, lane: Lane, table: list[Any]) -> None:
+        if (adopted := lane.act(step, table, self.storage.keep)) is not None:
+            self._fill(table, step.outputs[0].buffer.base, lane.take(np.asarray(adopted, order="C")))
 
     def _read(self, var: VarRecord) -> np.ndarray | None:
         if var.number is not None or 0 in var.type.shape:
             return np.broadcast_to(np.zeros((), var.type.dtype) if var.number is None else var.number, var.type.extents)
-        if var.place is None or self.bases[var.place.buffer.base] is ABSENT:
-            return None
-        return array_at(var.place, self.bases, writeable=False)
+        return None if var.place is None else self.bases.read(var.place)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,7 +185,7 @@ def needs_stepping(program: Program, options: Options) -> bool:
 
 
 def record_stepped(program: Program, options: Options, stage: int) -> SteppedRecording:
-    stepper = Stepper(program, options, stage)
+    stepper = Stepper(program, options, stage, {})
     return SteppedRecording(
         steps=(HostCall(stepper),),
         arena_bytes=program.plan.arena_bytes,

@@ -19,7 +19,7 @@ def assemble(works: Works, ordered: Sequence[Work]) -> Program:
     dynamic = dynamic_tensors(works)
     leaving = {numbers[tensor] for tensor in dynamic}
     static = {buffer: size for buffer, size in works.sizes.items() if buffer not in leaving}
-    plan, buffers = place_in_arena(ordered, static, numbers)
+    plan, arenas, buffers = place_in_arena(ordered, static, numbers)
 
     held = {x: x.array for x in lowered.makers if isinstance(x, Given) and x.array is not None}
     for base, node in enumerate(inputs, 1):
@@ -36,6 +36,7 @@ def assemble(works: Works, ordered: Sequence[Work]) -> Program:
         steps=steps,
         buffers=tuple(buffers.get(number, Buffer("arena", 0)) for number in range(works.count())),
         plan=plan,
+        arenas=arenas,
         inputs=len(inputs),
         held=tuple(held.values()),
         constants=frozenset(at for at, x in enumerate(held) if type(lowered.makers[x].operation) is not Held),

@@ -30,6 +30,7 @@ class Buffer:
     home: Literal["arena", "input", "held", "result", "dynamic"]
     base: int
     offset: int = 0
+    gpu: int | None = None  # in whose arena it lies, for the host and each GPU have their own
 
 
 class Place(NamedTuple):
@@ -138,6 +139,7 @@ class Program:
     steps: tuple[Step, ...]
     buffers: tuple[Buffer, ...]  # by the numbers that accesses use, several of which may mean one buffer
     plan: Plan
+    arenas: Mapping[int | None, int]  # the plan's bytes on each GPU, and under `None` on the host
     inputs: int
     held: tuple[np.ndarray, ...]
     constants: frozenset[int]  # the positions of the held arrays that never change

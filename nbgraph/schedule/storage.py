@@ -1,6 +1,6 @@
 """Which buffers are dynamic, which results overwrite an operand, and where the others lie in the arena."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from nbgraph.graph import Device
@@ -67,10 +67,10 @@ def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[
 
 def place_in_arena(
     works: Sequence[Work], sizes: Mapping[int, int], numbers: Mapping[Tensor, int]
-) -> tuple[Plan, dict[int, Buffer]]:
+) -> tuple[Plan, Counter[int | None], dict[int, Buffer]]:
     """`sizes` names the buffers of the arena. One that takes over another's block becomes the same `Buffer`.
 
-    Streams keep no common time, so each has a part of the arena to itself.
+    Streams keep no common time, so each has a part of its device's arena to itself.
     """
     last = last_users(works)
     lifetimes: defaultdict[Device, list[list[int]]] = defaultdict(list)
@@ -88,15 +88,16 @@ def place_in_arena(
             blocks[buffer] = (work.stream, len(own) - 1) if victim is None else blocks[victim]
             own[blocks[buffer][1]][1] = last.get(buffer, at) + 1
 
-    whole, placed = Plan((), 0, 0, 0), {}
+    whole, placed, arenas = Plan((), 0, 0, 0), {}, Counter[int | None]()
     for stream, own in lifetimes.items():
         part = plan(own)
         offsets = tuple(whole.arena_bytes + offset for offset in part.offsets)
-        placed[stream] = [Buffer("arena", 0, offset) for offset in offsets]
+        placed[stream] = [Buffer("arena", 0, arenas[stream.gpu] + offset, stream.gpu) for offset in part.offsets]
+        arenas[stream.gpu] += part.arena_bytes
         whole = Plan(
             whole.offsets + offsets,
             whole.arena_bytes + part.arena_bytes,
             whole.lower_bound_bytes + part.lower_bound_bytes,
             whole.unshared_bytes + part.unshared_bytes,
         )
-    return whole, {buffer: placed[stream][block] for buffer, (stream, block) in blocks.items()}
+    return whole, arenas, {buffer: placed[stream][block] for buffer, (stream, block) in blocks.items()}

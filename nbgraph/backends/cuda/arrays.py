@@ -1,6 +1,8 @@
 """An array in a GPU's memory, and its ways to the host and to other libraries."""
 
+import contextlib
 import math
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -53,6 +55,13 @@ class DeviceArray:
                 gpu.upload(block.address + before + low, address_of(array) + low, high - low)
         return cls(gpu, block.address + before, array.shape, array.strides, array.dtype, block)
 
+    @classmethod
+    def empty(cls, layout: Layout, gpu: Gpu) -> "DeviceArray":
+        """Of a dense layout."""
+        with gpu:
+            block = gpu.memory.allocate(layout.nbytes)
+        return cls(gpu, block.address, layout.shape, layout.strides, layout.dtype, block)
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -79,13 +88,57 @@ class DeviceArray:
 
     def to_numpy(self) -> np.ndarray:
         """A copy on the host, once the work that computes it is done."""
-        low, high = Layout(self.shape, self.strides, self.dtype).span()
+        low, high = self._span()
         buffer = np.empty(high - low, np.uint8)
         if buffer.size:
             with self.gpu:
                 self._order_before(DEFAULT_STREAM)
                 self.gpu.download(address_of(buffer), self.address + low, buffer.size)
         return Layout(self.shape, self.strides, self.dtype, -low).view(buffer)
+
+    def _span(self) -> tuple[int, int]:
+        return Layout(self.shape, self.strides, self.dtype).span()
+
+    def _matches(self, other: "np.ndarray | DeviceArray") -> bool:
+        """Whether one copy of bytes takes all elements from one to the other, and nothing else."""
+        low, high = self._span()
+        axes = zip(self.shape, self.strides, other.strides, strict=True)
+        return high - low == self.nbytes and all(own == its for extent, own, its in axes if extent > 1)
+
+    def copy(self) -> "DeviceArray":
+        """Another array on the same device, with the same strides."""
+        low, high = self._span()
+        with borrowed(self.gpu, [self]), self.gpu:
+            block = self.gpu.memory.allocate(high - low)
+            if self.size:
+                self.gpu.copy(block.address, self.address + low, high - low)
+        return DeviceArray(self.gpu, block.address - low, self.shape, self.strides, self.dtype, block)
+
+    def _download_into(self, destination: np.ndarray) -> None:
+        if not (self.size and self._matches(destination)):
+            destination[...] = self.to_numpy()
+            return
+        low, _ = self._span()
+        with self.gpu:
+            self._order_before(DEFAULT_STREAM)
+            self.gpu.download(address_of(destination) + low, self.address + low, self.nbytes)
+
+    def _fill(self, source: "np.ndarray | DeviceArray") -> None:
+        """Unless the layouts match, the elements are put in their places on the host."""
+        if not self.size:
+            return
+        (low, high), gpu = self._span(), self.gpu
+        with borrowed(gpu, [self, source]):
+            if isinstance(source, DeviceArray) and source.gpu is gpu and self._matches(source):
+                with gpu:
+                    gpu.copy(self.address + low, source.address + low, high - low)
+                return
+            staged = source.to_numpy() if isinstance(source, DeviceArray) else source
+            with gpu:
+                if not self._matches(staged):
+                    elements, staged = staged, self.to_numpy()
+                    staged[...] = elements
+                gpu.upload(self.address + low, address_of(staged) + low, high - low)
 
     def __float__(self) -> float:
         return float(self.to_numpy())
@@ -133,5 +186,39 @@ class DeviceArray:
                 self._order_before(stream)
             if stream != DEFAULT_STREAM and isinstance(self.owner, Block):
                 self.gpu.memory.retire(self.owner)
-        unreadable = np.asarray(SimpleNamespace(__array_interface__=self._interface(), owner=self))
-        return dlpack.capsule_of(unreadable, self.gpu.ordinal, max_version)
+        return dlpack.capsule_of(outline(self), self.gpu.ordinal, max_version)
+
+
+def outline(array: np.ndarray | DeviceArray) -> np.ndarray:
+    """An ndarray at the same addresses, to tell where it lies and what it overlaps. Its elements must not be read."""
+    if not isinstance(array, DeviceArray):
+        return array
+    return np.asarray(SimpleNamespace(__array_interface__=array._interface(), owner=array))
+
+
+def assign(destination: np.ndarray | DeviceArray, source: np.ndarray | DeviceArray) -> None:
+    """`destination[...] = source` for one shape and dtype, wherever the two lie."""
+    if isinstance(destination, DeviceArray):
+        destination._fill(source)
+    elif isinstance(source, DeviceArray):
+        source._download_into(destination)
+    else:
+        destination[...] = source
+
+
+@contextlib.contextmanager
+def borrowed(gpu: Gpu, arrays: Iterable[object]) -> Iterator[None]:
+    """We wait for the arrays' streams, and they for us, or their owners could reuse the memory while we work on it."""
+    streams = {array.stream for array in arrays if type(array) is DeviceArray and array.gpu is gpu}
+    named = streams - {DEFAULT_STREAM, HIDDEN_STREAM}
+    with gpu:
+        for stream in named:
+            gpu.order(stream, DEFAULT_STREAM)
+    try:
+        yield
+    finally:
+        with gpu:
+            for stream in named:
+                gpu.order(DEFAULT_STREAM, stream)
+            if HIDDEN_STREAM in streams:
+                gpu.synchronise()

@@ -11,6 +11,7 @@ from typing import Any
 from nbgraph.backends.cuda import toolchain
 from nbgraph.backends.cuda.cublas import Cublas
 from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Command, Gpu
+from nbgraph.backends.cuda.memory import Block
 from nbgraph.backends.cuda.strategy import Gemm, Launch, Target
 from nbgraph.backends.cuda.strategy.kernel import Kernel
 from nbgraph.errors import DeviceError
@@ -28,11 +29,13 @@ _BUSY_THREADS = 1024
 
 _PARAMETERS: dict[str, list[Any]] = {  # of the functions that take an address or a size as a plain int
     "cuEventRecord": [c_void_p, c_void_p],
+    "cuEventSynchronize": [c_void_p],
     "cuGraphInstantiateWithFlags": [c_void_p, c_void_p, c_uint64],
     "cuGraphLaunch": [c_void_p, c_void_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
     "cuMemAlloc_v2": [c_void_p, c_size_t],
     "cuMemFree_v2": [c_uint64],
+    "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
     "cuMemcpyDtoH_v2": [c_void_p, c_uint64, c_size_t],
     "cuMemcpyHtoDAsync_v2": [c_uint64, c_void_p, c_size_t, c_void_p],
     "cuMemcpyHtoD_v2": [c_uint64, c_void_p, c_size_t],
@@ -95,8 +98,10 @@ class Card(Gpu):
         self._push = functools.partial(holding_the_gil.cuCtxPushCurrent_v2, self._context)
         self._pop = functools.partial(holding_the_gil.cuCtxPopCurrent_v2, byref(c_void_p()))
         self._functions: dict[tuple[Kernel, bool], c_void_p] = {}
+        self._cublas: dict[int, Cublas] = {}
+        self._idle_events: list[int] = []
         with self:
-            self._capturing: int = _made(c_void_p, cuda.cuStreamCreate, "make a stream", _STREAM_NON_BLOCKING).value
+            self._capturing = self.new_stream()
             self._event = _made(c_void_p, cuda.cuEventCreate, "make an event", _EVENT_DISABLE_TIMING)
 
     def __enter__(self) -> None:
@@ -118,10 +123,10 @@ class Card(Gpu):
     def release(self, address: int) -> None:
         _check(self._cuda.cuMemFree_v2(address), "free memory")
 
-    def upload(self, address: int, source: int | bytes, nbytes: int) -> None:
+    def upload(self, address: int, source: int | bytes, nbytes: int, stream: int = DEFAULT_STREAM) -> None:
         """The driver stages pageable memory before it returns. A `bytes` is pageable, but an array may be pinned."""
         if isinstance(source, bytes):
-            status = self._cuda.cuMemcpyHtoDAsync_v2(address, source, nbytes, DEFAULT_STREAM)
+            status = self._cuda.cuMemcpyHtoDAsync_v2(address, source, nbytes, stream)
         else:
             status = self._cuda.cuMemcpyHtoD_v2(address, source, nbytes)
         if status:
@@ -129,6 +134,9 @@ class Card(Gpu):
 
     def download(self, destination: int, address: int, nbytes: int) -> None:
         _check(self._cuda.cuMemcpyDtoH_v2(destination, address, nbytes), "copy from the device")
+
+    def copy(self, destination: int, address: int, nbytes: int) -> None:
+        _check(self._cuda.cuMemcpyDtoDAsync_v2(destination, address, nbytes, DEFAULT_STREAM), "copy on the device")
 
     def kernel(self, launch: Launch, fastmath: bool) -> Callable[[int], Command]:
         cuda, key = self._cuda, (launch.kernel, fastmath)
@@ -146,12 +154,11 @@ class Card(Gpu):
 
         return bind
 
-    @functools.cached_property
-    def _cublas(self) -> Cublas:
-        return Cublas(self.memory)
-
-    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool) -> Command:
-        return functools.partial(self._cublas.gemm, gemm, bases, fastmath)
+    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool, stream: int) -> Command:
+        if stream not in self._cublas:  # streams that run at once cannot share a workspace
+            self._cublas[stream] = Cublas(self.memory)
+            self.synchronise()  # for the workspace's last user
+        return functools.partial(self._cublas[stream].gemm, gemm, bases, fastmath)
 
     def capture(self, commands: Sequence[Command]) -> Command | None:
         cuda, graph = self._cuda, c_void_p()
@@ -185,8 +192,26 @@ class Card(Gpu):
         _check(self._cuda.cuEventRecord(self._event, first), "order two streams")
         _check(self._cuda.cuStreamWaitEvent(then, self._event, 0), "order two streams")
 
-    def synchronise(self) -> None:
-        _check(self._cuda.cuStreamSynchronize(DEFAULT_STREAM), "finish its work")
+    def new_stream(self) -> int:
+        return int(_made(c_void_p, self._cuda.cuStreamCreate, "make a stream", _STREAM_NON_BLOCKING).value)
+
+    def mark(self, stream: int) -> Block:
+        """Events are recycled as memory is. To record one again does not disturb a wait that is already queued."""
+        idle = self._idle_events
+        if not idle:
+            idle.append(_made(c_void_p, self._cuda.cuEventCreate, "make an event", _EVENT_DISABLE_TIMING).value)
+        event = Block(idle.pop(), idle)
+        _check(self._cuda.cuEventRecord(event.address, stream), "record an event")
+        return event
+
+    def wait(self, event: Block, stream: int | None) -> None:
+        if stream is None:
+            _check(self._cuda.cuEventSynchronize(event.address), "finish its work")
+        else:
+            _check(self._cuda.cuStreamWaitEvent(stream, event.address, 0), "order two streams")
+
+    def synchronise(self, stream: int = DEFAULT_STREAM) -> None:
+        _check(self._cuda.cuStreamSynchronize(stream), "finish its work")
 
     def ordinal_of(self, address: int) -> int | None:
         ordinal = c_int()

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from nbgraph.backends.cuda.memory import Pool
 from nbgraph.backends.cuda.strategy import Gemm, Launch, Target
@@ -15,7 +16,10 @@ Command = Callable[[int], None]
 
 
 class Gpu(ABC):
-    """All work goes on the default stream. Call the methods below inside `with gpu:`, where threads take turns."""
+    """Call the methods below inside `with gpu:`, where threads take turns.
+
+    Work that names no stream goes on the default one, and only there is memory safe to use as soon as it is allocated.
+    """
 
     has_blas: bool
 
@@ -23,12 +27,19 @@ class Gpu(ABC):
         self.ordinal, self.target, self.name = ordinal, target, f"cuda:{ordinal}"
         self.memory = Pool(self.name, total_bytes, self.reserve, self.release)
         self._lock = threading.RLock()
+        self._streams = {0: DEFAULT_STREAM}
 
     def __enter__(self) -> None:
         self._lock.acquire()
 
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
+
+    def stream(self, number: int) -> int:
+        """The stream that a device's name, such as `"cuda:0:1"`, ends in."""
+        if number not in self._streams:
+            self._streams[number] = self.new_stream()
+        return self._streams[number]
 
     @abstractmethod
     def reserve(self, nbytes: int) -> int | None:
@@ -39,19 +50,24 @@ class Gpu(ABC):
         """Waits for whatever still uses the memory."""
 
     @abstractmethod
-    def upload(self, address: int, source: int | bytes, nbytes: int) -> None:
-        """The source may change as soon as this returns."""
+    def upload(self, address: int, source: int | bytes, nbytes: int, stream: int = DEFAULT_STREAM) -> None:
+        """The source may change as soon as this returns. Only `bytes` can go on another stream."""
 
     @abstractmethod
     def download(self, destination: int, address: int, nbytes: int) -> None:
         """Waits for earlier work, and for the copy."""
 
     @abstractmethod
+    def copy(self, destination: int, address: int, nbytes: int) -> None:
+        """Within the device."""
+
+    @abstractmethod
     def kernel(self, launch: Launch, fastmath: bool) -> Callable[[int], Command]:
         """Compiles and loads it. What comes back takes the address of a table of bases."""
 
     @abstractmethod
-    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool) -> Command: ...
+    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool, stream: int) -> Command:
+        """For use on this stream, or in a graph that is launched on it."""
 
     @abstractmethod
     def capture(self, commands: Sequence[Command]) -> Command | None:
@@ -62,8 +78,20 @@ class Gpu(ABC):
         """Makes later work on the stream `then` wait for all that is now on the stream `first`."""
 
     @abstractmethod
-    def synchronise(self) -> None:
-        """Waits until the default stream is idle."""
+    def new_stream(self) -> int:
+        """One that keeps no order with the default stream. Use `stream`, which remembers it."""
+
+    @abstractmethod
+    def mark(self, stream: int) -> Any:
+        """An event that happens once all that is now on the stream is done."""
+
+    @abstractmethod
+    def wait(self, event: Any, stream: int | None) -> None:
+        """Holds up later work on the stream until the event. With no stream, it holds up the caller."""
+
+    @abstractmethod
+    def synchronise(self, stream: int = DEFAULT_STREAM) -> None:
+        """Waits until the stream is idle."""
 
     @abstractmethod
     def ordinal_of(self, address: int) -> int | None:

@@ -17,7 +17,8 @@ class Table:
     Numbers travel in the same copy: each base has a cell after the addresses, in which a number may lie.
     """
 
-    def __init__(self, gpu: Gpu, count: int) -> None:
+    def __init__(self, gpu: Gpu, count: int, stream: int = DEFAULT_STREAM) -> None:
+        self.stream = stream  # on which it is written, and the kernels that read it run
         self._gpu, self._format = gpu, struct.Struct(f"{count}Q{count % 2 * 8}x")
         self._block = gpu.memory.allocate(self._format.size + count * WIDEST_ACCESS)
         self._written = b""
@@ -34,7 +35,7 @@ class Table:
         for number in numbers:
             content += number.ljust(WIDEST_ACCESS, b"\0")
         if content != self._written:
-            self._gpu.upload(self.address, content, len(content))
+            self._gpu.upload(self.address, content, len(content), self.stream)
             self._written, self.bases = content, bases
 
 
@@ -54,14 +55,16 @@ class Launches:
 
     def _commands(self, table: Table) -> list[Command]:
         return [
-            self._gpu.gemm(call, table.bases, self._fastmath) if isinstance(call, Gemm) else call(table.address)
+            self._gpu.gemm(call, table.bases, self._fastmath, table.stream)
+            if isinstance(call, Gemm)
+            else call(table.address)
             for call in self._calls
         ]
 
     def step(self, table: Table) -> None:
         """Launches them one by one."""
         for command in self._commands(table):
-            command(DEFAULT_STREAM)
+            command(table.stream)
 
     def replay(self, table: Table) -> None:
         """Launches them as one graph.
@@ -74,7 +77,7 @@ class Launches:
         if graph is None and key in self._graphs:
             graph = self._graphs[key] = self._gpu.capture(self._commands(table))
         if graph is not None:
-            graph(DEFAULT_STREAM)
+            graph(table.stream)
             return
         self.step(table)
         self._graphs[key] = None

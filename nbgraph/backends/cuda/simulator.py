@@ -1,6 +1,7 @@
 """Numba's CUDA simulator as a device. It runs the source that a card would, a Python thread for each of its threads.
 
 Supplied here are loads and stores by address, which check bounds and alignment; shared arrays; shuffles; and libdevice.
+Work on the default stream is done at once, and other work only when it is waited for, so a missing wait shows.
 """
 
 import bisect
@@ -10,13 +11,14 @@ import operator
 import queue
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbgraph.backends.cuda.emit import source_of
-from nbgraph.backends.cuda.gpu import Command, Gpu
+from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Command, Gpu
 from nbgraph.backends.cuda.memory import ALIGNMENT
 from nbgraph.backends.cuda.numba_cuda import cuda, kernel_from
 from nbgraph.backends.cuda.strategy import Gemm, Launch, Target
@@ -61,6 +63,7 @@ class Simulator(Gpu):
         self._starts: list[int] = []
         self._mail: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._shared: dict[tuple[int, int], np.ndarray] = {}
+        self._queued: dict[int, deque[Callable[[], object]]] = {}
         self._names = {**_libdevice(), "load": self._load, "store": self._store}
         self._names |= {"shared_array": self._shared_array, "shuffle_xor": self._shuffle_xor}
 
@@ -102,8 +105,11 @@ class Simulator(Gpu):
         del self._blocks[address]
         self._starts = sorted(self._blocks)
 
-    def upload(self, address: int, source: int | bytes, nbytes: int) -> None:
-        ctypes.memmove(address_of(self._bytes(address, nbytes)), source, nbytes)
+    def upload(self, address: int, source: int | bytes, nbytes: int, stream: int = DEFAULT_STREAM) -> None:
+        self._put(stream, lambda: ctypes.memmove(address_of(self._bytes(address, nbytes)), source, nbytes))
+
+    def copy(self, destination: int, address: int, nbytes: int) -> None:
+        self._bytes(destination, nbytes)[:] = self._bytes(address, nbytes)
 
     def download(self, destination: int, address: int, nbytes: int) -> None:
         ctypes.memmove(destination, address_of(self._bytes(address, nbytes)), nbytes)
@@ -112,15 +118,15 @@ class Simulator(Gpu):
         source = source_of(launch.kernel, len(launch.arguments), fastmath).replace("cuda.shared.array", "shared_array")
         kernel = cuda.jit(kernel_from(source, self._names))
 
-        def run(table: int, stream: int) -> None:
+        def run(table: int) -> None:
             try:
                 kernel[launch.blocks, launch.kernel.threads](table, *launch.arguments)
             finally:
                 self._shared.clear()
 
-        return lambda table: functools.partial(run, table)
+        return lambda table: lambda stream: self._put(stream, functools.partial(run, table))
 
-    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool) -> Command:
+    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool, stream: int) -> Command:
         raise InternalError("The simulator has no cuBLAS")
 
     def capture(self, commands: Sequence[Command]) -> Command:
@@ -130,11 +136,35 @@ class Simulator(Gpu):
 
         return launch
 
-    def order(self, first: int, then: int) -> None:
-        """Work is done as soon as it is asked for."""
+    def _put(self, stream: int, work: Callable[[], object]) -> None:
+        if stream in self._queued:
+            self._queued[stream].append(work)
+        else:
+            work()
 
-    def synchronise(self) -> None:
-        """Work is done as soon as it is asked for."""
+    def new_stream(self) -> int:
+        work = deque[Callable[[], object]]()
+        self._queued[id(work)] = work
+        return id(work)
+
+    def mark(self, stream: int) -> tuple[int, threading.Event]:
+        happened = threading.Event()
+        self._put(stream, happened.set)
+        return stream, happened
+
+    def wait(self, event: tuple[int, threading.Event], stream: int | None) -> None:
+        def catch_up() -> None:
+            marked, happened = event
+            while not happened.is_set():
+                self._queued[marked].popleft()()
+
+        self._put(stream or DEFAULT_STREAM, catch_up)
+
+    def order(self, first: int, then: int) -> None:
+        self.wait(self.mark(first), then)
+
+    def synchronise(self, stream: int = DEFAULT_STREAM) -> None:
+        self.wait(self.mark(stream), None)
 
     def ordinal_of(self, address: int) -> int | None:
         is_ours = any(start <= address < start + block.size for start, block in self._blocks.items())

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nbgraph.errors import AxisError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.backends.cuda.foreign import is_on_gpu
+from nbgraph.errors import AxisError, DeviceError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.graph import Shape
 from nbgraph.memory.order import Order
@@ -31,7 +32,16 @@ def pinned(thing: Any) -> Any:
     return thing._pinned() if isinstance(thing, Deferred) else thing
 
 
+def _require_on_host(thing: Any, user: str) -> None:
+    if is_on_gpu(thing):
+        raise DeviceError(
+            f"{user}: a {type(thing).__name__} lies on a GPU, and is no argument of a compiled function. Pass it as "
+            "an argument, and not through a global or a closure. In a graph, use an input or a shared value."
+        )
+
+
 def array_of(thing: Any, user: str) -> np.ndarray:
+    _require_on_host(thing, user)
     try:
         array = np.asanyarray(thing)
     except ValueError as error:
@@ -51,6 +61,7 @@ def _operand(builder: Builder, thing: Any, user: str) -> Operand:
         checked(thing, user)
         return builder._capture(thing)
     if not isinstance(thing, np.generic | int | float | complex | list | tuple | range):
+        _require_on_host(thing, user)
         raise UnsupportedError(
             f"{user}: an operand is a {type(thing).__name__}, not an array or a number. Convert it with np.asarray."
         )

@@ -4,6 +4,7 @@ import numpy as np
 
 from bench import workloads
 from bench.workloads import F32, F64, normal, uniform
+from nbgraph import ops
 from tests.compare import noise
 
 _SMALL_ARGUMENTS = {
@@ -63,6 +64,11 @@ EXACT = {
     "an integer product wraps": (lambda a, b: a @ b + 1, noise(17, 21, dtype=np.int8), noise(21, 18, dtype=np.int8)),
     "a product of bools": (lambda a, b: a @ b, single(6, 9) > 1, single(9, 7) > 1),
     "a product in wide squares": (lambda a, b: a.T @ b.T, noise(5, 40, dtype=np.int32), noise(66, 5, dtype=np.int32)),
+    "a padded max pool": (lambda x: ops.max_pool2d(x, 3, 2, 1), with_nans(single(2, 2, 7, 6))),
+    "one element of each row set": (
+        lambda x, index, value: ops.set_one_hot(x, index, value, 1),
+        *(single(4, 9), np.array([8, 0, -1, -9], np.int8), single(4, 1)),
+    ),
 }
 
 ROUNDED = {
@@ -72,6 +78,13 @@ ROUNDED = {
     "long columns": (lambda x: (x * x).sum(axis=0), single(200, 128)),
     "a full sum": (lambda x: abs(x).sum(), single(33_000)),
     "a product of elements": (lambda x: (1 + x / 64).prod(axis=1), noise(2, 90)),
+    "a convolution": (ops.conv2d, single(2, 3, 6, 7), single(4, 3, 2, 3)),
+    "a convolution with every option": (
+        lambda x, weight, bias: ops.relu(ops.conv2d(x, weight, bias, stride=2, padding=1, dilation=(1, 2), groups=2)),
+        *(single(1, 4, 7, 8), single(6, 2, 3, 2), single(6)),
+    ),
+    "a pointwise convolution": (ops.conv2d, single(1, 8, 4, 5), single(6, 8, 1, 1)),
+    "a padded mean pool": (lambda x: ops.avg_pool2d(x, (2, 3), 2, 1), single(2, 2, 7, 6)),
 }
 
 

@@ -54,7 +54,7 @@ def test_one_capture_serves_new_arrays_while_earlier_results_are_held():
         assert_same(result.to_numpy(), two_steps(array))
 
 
-def gemm_by_the_manual(gemm, bases, fastmath):
+def gemm_by_the_manual(gemm, bases, fastmath, stream):
     """Like cuBLAS, it keeps the addresses that it was given."""
 
     def column_major(matrix, rows, columns):

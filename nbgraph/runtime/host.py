@@ -1,0 +1,72 @@
+"""The host as a memory domain."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nbgraph.backends.cpu.kernels import Kernels
+from nbgraph.backends.cpu.native import Entry, Recording, aligned_bytes
+from nbgraph.errors import InternalError
+from nbgraph.runtime.arrays import on_host
+from nbgraph.runtime.domains import Keep, Mark
+from nbgraph.runtime.options import Options
+from nbgraph.runtime.recording import array_at, operands_of
+from nbgraph.schedule import Program, Step
+
+
+def _no_call(*arguments: object) -> None:
+    raise InternalError("Stretches are run, and never matched")
+
+
+class Host:
+    """The domain, and each of its lanes too: a thread has done its work by the time that it goes on."""
+
+    gpu = None
+
+    def __init__(self, program: Program, options: Options) -> None:
+        # All bases are the inputs of a stretch, after an arena that it does not use.
+        self._kernels = Kernels([(1 + each.base, each.offset) for each in program.buffers], bool(options.fastmath))
+        self._calls = {x: tuple(map(self._kernels.call, x.nests)) for x in program.steps if x.stream.gpu is None}
+        self._entry, self._threads = Entry(_no_call), int(options.threads)
+
+    def compile(self, steps: Sequence[Step]) -> Recording:
+        calls = tuple(call for step in steps for call in self._calls[step])
+        return Recording(calls, 0, (), (), "tuple", self._threads, self._kernels.is_long, (self._kernels,))
+
+    def allocate(self, base: int, nbytes: int) -> np.ndarray:
+        return aligned_bytes(nbytes)
+
+    def bytes_of(self, block: Any) -> np.ndarray | None:
+        try:
+            memory = np.frombuffer(block, np.uint8)
+        except (TypeError, ValueError):
+            return None
+        return memory if memory.flags.writeable else None
+
+    def take(self, array: Any) -> np.ndarray:
+        return on_host(array)
+
+    def run(self, kernels: Recording, table: Sequence[Any]) -> None:
+        self._entry.run(kernels, table)
+
+    def act(self, step: Step, table: Sequence[Any], keep: Keep) -> np.ndarray | None:
+        action, operands = step.action, operands_of(step, table)
+        assert action is not None
+        if action.adopts:
+            return action.run(operands, [])
+        if action.keeps:
+            for place, array in zip(step.operands, operands, strict=True):
+                keep(place.buffer.base, array)
+        action.run(operands, [array_at(place, table, writeable=True) for place in step.outputs])
+        return None
+
+    def mark(self) -> None:
+        return None
+
+    def wait(self, mark: Mark | None) -> None:
+        if mark is not None:
+            mark.wait()
+
+    def finish(self) -> None:
+        pass
