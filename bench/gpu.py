@@ -45,7 +45,7 @@ def describe_machine() -> str:
 
 
 def run_tests() -> bool:
-    files = [f"tests/backends/cuda/test_{name}.py" for name in ("card", "values", "calls")]
+    files = [f"tests/backends/cuda/test_{name}.py" for name in ("card", "values", "calls", "scenarios", "runtime")]
     workers = ["-n", "8"] if importlib.util.find_spec("xdist") else []
     return (
         subprocess.run([sys.executable, "-m", "pytest", "-q", "--tb=short", *workers, *files], cwd=ROOT).returncode == 0

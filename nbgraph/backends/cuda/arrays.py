@@ -150,7 +150,10 @@ class DeviceArray:
         return bool(self.to_numpy())
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
-        raise DeviceError(f"{self!r} is not copied to the host unasked. Call its to_numpy().")
+        raise DeviceError(
+            f"{self!r} is not copied to the host unasked. Call its to_numpy() or, for a compiled function to use it, "
+            "pass it as an argument."
+        )
 
     def _order_before(self, stream: int) -> None:
         if self.stream not in (DEFAULT_STREAM, HIDDEN_STREAM):

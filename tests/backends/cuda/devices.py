@@ -1,14 +1,18 @@
-"""Which tiers can run here."""
+"""Which tiers can run here, and what their tests share."""
 
 import functools
 import importlib.util
 import os
 
+import numpy as np
 import pytest
 
 import nbgraph as ng
+from nbgraph.backends.cuda.arrays import assign
 from nbgraph.backends.cuda.devices import open_gpu
+from tests import graphs
 
+S1 = "cuda:0:1"
 IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 
 
@@ -31,3 +35,19 @@ needs_device = pytest.mark.skipif(
 needs_card = pytest.mark.skipif(bool(_MISSING) or IS_SIMULATED, reason=f"It takes a real GPU. {_MISSING or ''}")
 
 jit = functools.partial(ng.jit, device="cuda")
+
+
+class TrackingAllocator(graphs.TrackingAllocator):
+    """Its blocks lie on the device that asks for them."""
+
+    def allocate(self, var, nbytes, device):
+        block = super().allocate(var, nbytes, device)
+        if device.startswith("cuda"):
+            name, _ = self.held.pop(id(block))
+            block = ng.to_device(block)
+            self.held[id(block)] = name, block
+        return block
+
+    def release(self, block):
+        del self.held[id(block)]
+        assign(block, np.full(block.shape, 0xFF, np.uint8))
