@@ -42,6 +42,7 @@ class Primitive:
     """An immutable operation with its parameters. It is no `ABC`, which would slow the many tests of its kind."""
 
     is_pure = True  # so it may be merged with an equal one, or computed while compiling
+    promises_its_shape = False  # others build on the extents that it infers, so its settled form must have them
 
     @property
     def name(self) -> str:

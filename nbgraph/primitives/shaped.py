@@ -109,7 +109,12 @@ class ReduceTo(Primitive):
 
 
 class _ByValues(Provisional):
-    """An operator on its first operand, whose parameters are the values of the others."""
+    """An operator on its first operand, whose parameters are the values of the others.
+
+    `expected` is what was known of its shape while the graph was built.
+    """
+
+    expected: Shape | None
 
     def roles(self, count: int) -> tuple[Role, ...]:
         return DATA + VALUE * (count - 1)
@@ -123,10 +128,9 @@ class _ByValues(Provisional):
 
 @dataclass(frozen=True)
 class ToShape(_ByValues):
-    """`expected` is what is known of the shape while the graph is built."""
-
     kind: type[Reshape | Broadcast | ReduceTo]
     expected: Shape
+    promises_its_shape: bool = False
 
     @property
     def name(self) -> str:
@@ -147,11 +151,15 @@ class IndexByValues(_ByValues):
     """Basic indexing in which each `...` stands for the next operand."""
 
     items: tuple[Any, ...]
+    expected: Shape | None = None
+    promises_its_shape: bool = False
 
     name = "index"
 
     def infer(self, *operands: Type) -> Type:
         x = operands[0]
+        if self.expected is not None:
+            return Type(self.expected, x.dtype)
         extents = iter(x.shape)
         shape: list[int | None] = []
         for item in self.items:
@@ -162,12 +170,15 @@ class IndexByValues(_ByValues):
         return Type(tuple(shape), x.dtype)
 
     def settled(self, results: Sequence[Type], shapes: Shapes, values: Sequence[np.ndarray]) -> Primitive:
+        return self.filled(values)
+
+    def filled(self, values: Sequence[np.ndarray]) -> Index:
         numbers = (int(value.item()) for value in values)
 
-        def filled(item: Any) -> Any:
-            return tuple(map(filled, item)) if isinstance(item, tuple) else next(numbers) if item is ... else item
+        def fill(item: Any) -> Any:
+            return tuple(map(fill, item)) if isinstance(item, tuple) else next(numbers) if item is ... else item
 
-        items = filled(self.items)
+        items = fill(self.items)
         if any(isinstance(item, tuple) and item[2] == 0 for item in items):
             raise DomainError("slice step cannot be zero")
         return Index(items)

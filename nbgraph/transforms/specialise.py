@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Broadcast, Full, Held, Input, Node, Primitive, Value
+from nbgraph.primitives import Broadcast, Full, Held, Input, Node, Primitive, ShapeHint, Value
 from nbgraph.primitives.base import Role
 from nbgraph.primitives.interpreter import evaluate
 
@@ -52,7 +52,10 @@ def specialise(
             for role, value in roles
             if role in ("shape", "value")
         ]
-        return Node(primitive, kept, node.source)
+        settled = Node(primitive, kept, node.source)
+        if node.operation.promises_its_shape:
+            ShapeHint(node.types[0].shape, f"What follows {primitive.name}").infer(settled.types[0])
+        return settled
 
     result.values = rewrite(outputs, [inputs.get, settle])
     return result

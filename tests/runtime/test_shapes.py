@@ -107,3 +107,17 @@ def test_set_one_hot_puts_values_along_an_axis(axis):
     for bad in (4, -5):
         with pytest.raises(IndexError, match="out of bounds"):
             compiled(array, np.full(4, bad, np.int8))
+
+
+@pytest.mark.parametrize("use", [lambda x, n: x[n : n + 2], lambda x, n: x[n:], lambda x, n: x.reshape(n, -1)])
+def test_a_replaced_bound_takes_effect_unless_it_changes_a_known_extent(use):
+    graph, array = ng.Graph(), np.arange(6.0)
+    two = graph.constant(2)
+    y = use(graph.input("x", 6, "float64"), two)
+    assert y.shape == use(array, 2).shape
+    replaced = ng.replace_vars(y.mean(0), {two: graph.constant(3)})
+    if use(array, 3).shape == y.shape:
+        assert graph.compile(replaced)(array) == use(array, 3).mean(0)
+    else:
+        with pytest.raises(ng.ShapeError, match="was built for shape"):
+            graph.compile(replaced)

@@ -29,7 +29,7 @@ def number_or_var(user: str, thing: Any) -> int | Handle:
     if thing.shape not in ((), (1,)):
         raise ShapeError(f"{user}: a bound must be one integer, not {thing!r}")
     now = _integers_now(user, thing)
-    return thing if now is None or thing._note.is_elastic else now[0]
+    return thing if now is None or thing._can_be_a_shape else now[0]
 
 
 def indexed(x: Handle, items: Sequence[Any]) -> Handle:
@@ -45,7 +45,18 @@ def indexed(x: Handle, items: Sequence[Any]) -> Handle:
         return ...
 
     template = tuple(map(spelled, items))
-    return x._apply(IndexByValues(template), *bounds) if bounds else x._apply(Index(template))
+    if not bounds:
+        return x._apply(Index(template))
+    primitive, now = IndexByValues(template), [static_value(bound._value) for bound in bounds]
+    if all(value is not None for value in now):
+        expected = primitive.filled([value for value in now if value is not None]).infer(x._value.type).shape
+        primitive = IndexByValues(template, expected, _is_promise(x, *bounds))
+    return x._apply(primitive, *bounds)
+
+
+def _is_promise(*operands: Handle) -> bool:
+    """Whether rules will build on the extents that follow from these."""
+    return not any(operand._note.is_elastic for operand in operands)
 
 
 def _extents(user: str, part: Handle) -> Shape:
@@ -74,7 +85,8 @@ def to_shape(kind: type[Reshape | Broadcast | ReduceTo], user: str, x: Handle, s
         if not x._can_be_a_shape:
             return x._apply(settled)
         expected = settled.infer(x._value.type).shape
-    return x._apply(ToShape(kind, tuple(None if extent == -1 else extent for extent in expected)), *parts)
+    expected = tuple(None if extent == -1 else extent for extent in expected)
+    return x._apply(ToShape(kind, expected, _is_promise(x, *parts)), *parts)
 
 
 def held_to_its_shape(user: str, x: Handle) -> Handle:

@@ -1,6 +1,5 @@
 """Operators made again: on other operands, or in another graph. The old ones stay valid."""
 
-import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -9,7 +8,7 @@ from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.sources import with_extras
 from nbgraph.frontend.var import Opr, Var, vars_of
 from nbgraph.graph import Note
-from nbgraph.primitives import AddUpdate, Callback, Input, Node, ShapeHint, ShapeOf, Stateful, ToShape, Value
+from nbgraph.primitives import AddUpdate, Callback, Input, Node, ShapeHint, Stateful, Value
 
 
 @overload
@@ -134,21 +133,7 @@ class _Replacement:
         if isinstance(node.operation, AddUpdate) and not isinstance(operands[0].node.operation, Stateful):
             old, new = map(self._graph._var, (node.inputs[0], operands[0]))
             raise GraphError(f"{self._user}: add_update writes to {old!r}, so {new!r} must be a shared value too")
-        note = self._graph._notes[node.id]
-        if note.is_elastic or not self._may_break_its_shape(node):
-            return _made_again(self._graph, node, note, operands)
-        unchecked = _made_again(self._graph, node, dataclasses.replace(note, names=()), operands)
-        hint = ShapeHint(node.types[0].shape, self._user)
-        return _heir_of(note, self._graph._apply(hint, self._graph._var(Value(unchecked))))
-
-    def _may_break_its_shape(self, node: Node) -> bool:
-        """Whether it has known extents from the contents of operands that change. Those of `shape_of` are kept."""
-        if not isinstance(node.operation, ToShape) or set(node.operation.expected) <= {None}:
-            return False
-        return any(
-            value in self._given or (value in self._again and not isinstance(value.node.operation, ShapeOf))
-            for value in node.inputs[1:]
-        )
+        return _made_again(self._graph, node, self._graph._notes[node.id], operands)
 
     def _fit(self, value: Value) -> Value:
         """Rules turn known extents into plain numbers, such as a mean's count, which no later tool can tell apart."""
