@@ -11,6 +11,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc, shapes
 from nbgraph.frontend.numpy_rules.operands import known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
+from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -64,7 +65,8 @@ class Array(Handle, NDArrayOperatorsMixin):
         return known("len", self.shape[:1])[0]
 
     def __iter__(self) -> Iterator[Self]:
-        return map(self.__getitem__, range(len(self)))
+        held = cast(Self, held_to_its_shape("iteration", self))
+        return map(held.__getitem__, range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

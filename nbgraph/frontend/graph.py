@@ -9,7 +9,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from nbgraph.errors import GraphError, ShapeError
+from nbgraph.errors import GraphError, RangeError, ShapeError
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
 from nbgraph.frontend.sources import as_of_today, source_of
@@ -28,7 +28,7 @@ _births = itertools.count()
 
 
 def type_named(user: str, shape: int | Sequence[int | None], dtype: DTypeLike) -> Type:
-    given = shape if isinstance(shape, tuple | list) else (shape,)
+    given: Any = shape if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0 else (shape,)
     extents = tuple(None if extent is None else integer(user, "an extent", extent) for extent in given)
     if any(extent is not None and extent < 0 for extent in extents):
         raise ShapeError(f"{user}: shape {shape} has a negative extent. For any length, say None.")
@@ -82,8 +82,13 @@ class Graph(Builder):
     def constant(self, array: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Var:
         """A copy of the array, so that what follows from it may be computed while compiling."""
         plain = array_of(array, "constant")
+        wanted = plain.dtype if dtype is None else dtype_named(dtype, "constant")
+        try:
+            copy = np.array(array, wanted)
+        except (OverflowError, ValueError) as error:
+            raise RangeError(f"constant: {error}") from None
         with self._placed(device):
-            return self._apply(Constant(plain.astype(plain.dtype if dtype is None else dtype_named(dtype, "constant"))))
+            return self._apply(Constant(copy))
 
     @overload
     def shared(self, state: Shared | np.ndarray, *, device: str | None = None) -> Var: ...
@@ -94,6 +99,10 @@ class Graph(Builder):
         if isinstance(state, list | tuple):
             return [self.shared(each, device=device) for each in state]
         if id(state) not in self._shared:
+            if not isinstance(state, Shared | np.ndarray):
+                raise GraphError(
+                    f"shared takes a Shared or an ndarray, through which you reach the state, not {state!r}"
+                )
             holder = state if isinstance(state, Shared) else Shared(state)
             with self._placed(device):
                 node = self._node(Stateful(holder._type, state=holder))
@@ -101,7 +110,7 @@ class Graph(Builder):
         return self._var(self._shared[id(state)][1])
 
     def compile(
-        self, outputs: Any, *, inputs: Iterable[Var] | None = None, effects: Iterable[Var] = (), **options: Any
+        self, outputs: Any, *, inputs: Iterable[Var] | None = None, effects: Iterable[Var] | None = (), **options: Any
     ) -> Executable:
         """A function that returns an array for one var, and a tuple for a list of them.
 
@@ -113,7 +122,7 @@ class Graph(Builder):
         entries = [outputs] if returns_one else outputs
         returned = [self._own(entry, "an output")._value for entry in entries if not _is_lent(entry)]
         lent = [(self._own(var, "an output"), callback) for var, callback in filter(_is_lent, entries)]
-        others = self._values(effects, "an effect")
+        others = self._values(() if effects is None else effects, "an effect")
         others += (Value(self._node(Callback(callback, reads=1), var)) for var, callback in lent)
         chosen = None if inputs is None else [value.node for value in self._values(inputs, "an input")]
         return GraphFunction(source_of(self, self._inputs, chosen, returned, others), settings, returns_one=returns_one)

@@ -23,19 +23,19 @@ def require_callable(user: str, function: object) -> None:
         raise ArgumentError(f"{user} takes a function, not {function!r}")
 
 
-def host_call(function: Callable[..., Any], like: Any, *arguments: Any, device: str | None = None) -> Any:
-    """Runs `function(*arguments)` as a step of every call. On plain arrays, outside `jit`, it is just that call.
+def host_call(fn: Callable[..., Any], like: Any, *arguments: Any, device: str | None = None) -> Any:
+    """Runs `fn(*arguments)` as a step of every call. On plain arrays, outside `jit`, it is just that call.
 
     `like` is an array, or nested tuples, lists and dicts of arrays, with the results' shapes and dtypes. The function
     gets read-only copies of traced arrays.
     """
-    require_callable("host_call", function)
+    require_callable("host_call", fn)
     leaves: list[Any] = []
     likes: list[Any] = []
     given, promised = flatten(arguments, leaves), flatten(like, likes)
     builder = builder_of([*leaves, *likes]) or current_trace()
     if builder is None:
-        return function(*arguments)
+        return fn(*arguments)
 
     readers: list[Callable[[Sequence[np.ndarray]], Any]] = []
     operands: list[Handle] = []
@@ -45,7 +45,7 @@ def host_call(function: Callable[..., Any], like: Any, *arguments: Any, device: 
     line = users_line()
 
     def call(arrays: Sequence[np.ndarray]) -> list[Any]:
-        return _leaves_like(promised, function(*rebuild(given, (read(arrays) for read in readers))), line)
+        return _leaves_like(promised, fn(*rebuild(given, (read(arrays) for read in readers))), line)
 
     types = tuple(None if isinstance(each, Handle) else _type_of(each) for each in likes)
     primitive = HostCall(call, types, reads=len(operands))
@@ -94,8 +94,9 @@ class Operator:
     """An operator of your own, for vars, traced values and plain arrays.
 
     `kernel(*inputs, *outputs)` is an `@njit` or a plain function, which fills its outputs and leaves its inputs alone.
-    `infer(*inputs)` gets objects with a `shape` and a `dtype`, and returns such an object or a pair `(shape, dtype)`,
-    or a list of them. With `workspace(*inputs)`, the kernel's last argument is a `uint8` array of that many bytes.
+    `infer(*inputs)` gets objects with `shape`, `dtype` and `size`, and returns such an object, a pair
+    `(shape, dtype)`, or a list of them. With `workspace(*inputs)`, the kernel's last argument is a `uint8` array of
+    that many bytes.
 
     `overwrites=i` says that the kernel is still right if its first output is the memory of input `i`. `adopts=i` makes
     input `i` an extra, first result, which takes over that input's storage as `forward_dynamic` does.
@@ -136,7 +137,15 @@ class Operator:
         return on_plain_arrays_too(self.name, rule, *inputs)
 
     def _types(self, *inputs: Type) -> tuple[Type, ...]:
-        inferred = self._infer(*inputs)
+        try:
+            inferred = self._infer(*inputs)
+        except TypeError as error:
+            if all(each.is_concrete for each in inputs):
+                raise
+            raise ShapeError(
+                f"{self.name}: infer failed on {', '.join(map(str, inputs))}: {error}. "
+                "An unknown extent is None, and so must be those that follow from it."
+            ) from error
         types = []
         for each in inferred if isinstance(inferred, list) else [inferred]:
             if not (isinstance(each, tuple) and len(each) == 2):

@@ -170,17 +170,17 @@ class _TracedFunction(Executable):
 
 
 @overload
-def jit(function: Callable[..., Any], /, **options: Any) -> JitFunction: ...
+def jit(fn: Callable[..., Any], **options: Any) -> JitFunction: ...
 @overload
-def jit(**options: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
-def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Compiles a NumPy function: `@jit`, `@jit(**options)` or `jit(function, **options)`.
+def jit(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compiles a NumPy function: `@jit`, `@jit(**options)` or `jit(fn, **options)`.
 
     The result does what the plain function does, or says why it cannot.
     """
     settings = Options.of(options)
-    if function is None:
+    if fn is None:
         return functools.partial(jit, **options)
-    if not callable(function):
-        raise ArgumentError(f"jit takes a function, not {function!r}. Give options by keyword.")
-    return JitFunction(function, settings)
+    if not callable(fn):
+        raise ArgumentError(f"jit takes a function, not {fn!r}. Give options by keyword.")
+    return JitFunction(fn, settings)

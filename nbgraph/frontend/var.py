@@ -10,6 +10,7 @@ from nbgraph.errors import GraphError
 from nbgraph.frontend.array import Array
 from nbgraph.graph import Note
 from nbgraph.primitives import Node
+from nbgraph.primitives.forwarding import INJECT_CALLBACK
 from nbgraph.schedule.program import Identified, OprRecord
 
 if TYPE_CHECKING:
@@ -112,7 +113,9 @@ class Opr(Identified):
     def priority(self, priority: int) -> None:
         if not isinstance(priority, int | np.integer):
             raise GraphError(f"A priority must be an integer, not {priority!r}")
-        self.graph._annotate(self._node, priority=operator.index(priority))
+        callback = [self._node.inputs[1].node] if self._node.operation is INJECT_CALLBACK else []  # its hidden half
+        for node in (self._node, *callback):
+            self.graph._annotate(node, priority=operator.index(priority))
 
     @property
     def source(self) -> Identified:

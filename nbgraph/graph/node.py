@@ -1,6 +1,7 @@
 """Nodes, which are immutable and equal by identity, and the values that they produce."""
 
 import itertools
+import math
 from collections.abc import Iterable
 from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
@@ -22,6 +23,10 @@ class Type(NamedTuple):
     @property
     def is_concrete(self) -> bool:
         return None not in self.shape
+
+    @property
+    def size(self) -> int | None:
+        return math.prod(self.extents) if self.is_concrete else None
 
     @property
     def extents(self) -> tuple[int, ...]:

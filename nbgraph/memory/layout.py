@@ -196,6 +196,8 @@ class Layout:
 
 def overlap(a: Layout, b: Layout) -> Overlap:
     """How two layouts in one buffer meet, judged by their spans alone."""
+    if not (isinstance(a, Layout) and isinstance(b, Layout)):
+        raise LayoutError("overlap takes two Layouts in one buffer. For arrays, see np.shares_memory.")
     first, second = a.span(), b.span()
     if max(first.low, second.low) >= min(first.high, second.high):
         return Overlap.DISJOINT

@@ -33,6 +33,7 @@ class BinaryIODump(Dump[_Run]):
         if not isinstance(format, str) or format not in _SUFFIXES:
             raise OptionError(f'BinaryIODump: format must be "npy" or "megengine", not {format!r}')
         self._folder, self._format = Path(folder).absolute(), format
+        self._holds_this_call = False  # a call's first stages may have no var to write
         with naming_os_errors(folder):
             self._folder.mkdir(parents=True, exist_ok=True)
         read_index(self._folder)  # refuses somebody else's
@@ -50,10 +51,12 @@ class BinaryIODump(Dump[_Run]):
         _keep(run, event, results(event.step))
 
     def _end(self, run: _Run) -> None:
+        self._holds_this_call &= run.stage > 0
         if not run.vars:
             return
         old = index.entries if (index := read_index(self._folder)) else []
-        kept = {entry.id: entry for entry in old if run.stage}
+        kept = {entry.id: entry for entry in old if self._holds_this_call}
+        self._holds_this_call = True
         in_order = sorted(run.vars.items(), key=lambda item: item[1][0])
         new = {self._entry(number, var): var for number, (_, var) in in_order if number not in kept}
         entries = [*kept.values(), *new]

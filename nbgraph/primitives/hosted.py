@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DTypeError, InternalError, ShapeError, SourceLine, users_line
+from nbgraph.errors import ArgumentError, DTypeError, InternalError, ShapeError, SourceLine, users_line
 from nbgraph.graph import Type
 from nbgraph.loops.tensors import Produced, Run, View
 from nbgraph.memory.order import Order
@@ -195,4 +195,13 @@ class UserKernel(Hosted):
         return self.overwrites if result == 0 else None
 
     def run(self, operands: Arrays, results: Arrays) -> None:
-        self.kernel(*operands, *results)
+        returned = self.kernel(*operands, *results)
+        if (
+            isinstance(returned, np.ndarray)
+            and returned.size
+            and not any(np.may_share_memory(returned, x) for x in results)
+        ):
+            raise ArgumentError(
+                f"{self.name}: the kernel returned a new array, but it must fill its outputs, as in out[...] = result",
+                self.line,
+            )

@@ -21,7 +21,10 @@ class Reshape(ViewPrimitive):
     def infer(self, *operands: Type) -> Type:
         (x,) = operands
         if self.shape.count(-1) > 1 or min(self.shape, default=0) < -1:
-            raise ShapeError(f"reshape: {self.shape} is no shape. Only one extent may be -1, and none lower.")
+            raise ShapeError(
+                f"reshape: {self.shape} is no shape. Only one extent may be -1 or None, and none lower. "
+                "An extent that only a call can tell is ng.ops.shape_of(x)[axis]."
+            )
         if not x.is_concrete:
             return Type(tuple(None if extent == -1 else extent for extent in self.shape), x.dtype)
         size, known = math.prod(x.extents), math.prod(extent for extent in self.shape if extent != -1)

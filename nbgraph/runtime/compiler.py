@@ -106,7 +106,7 @@ def _moved(source: Source, values: Mapping[Value, Value], inputs: Sequence[Node]
 
 
 def _cut(source: Source) -> tuple[Source, Rest]:
-    stages = cut_into_stages(source.roots)
+    stages = cut_into_stages(source.roots, lambda node: source.notes[node.source].priority)
     later = _moved(source, stages.later, (*source.inputs, *stages.inputs))
     later = dataclasses.replace(later, stage=source.stage + 1, dynamic=source.dynamic | stages.unknown)
     return dataclasses.replace(source, outputs=tuple(map(Output, stages.carried)), effects=()), Rest(stages, later)

@@ -40,6 +40,9 @@ class Shared:
     def _binding(self) -> CellBinding:
         return CellBinding(self._cell, self.value)
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return Shared, (self.value,)
+
     def __repr__(self) -> str:
         return f"<nbgraph.Shared {self._type}>"
 

@@ -3,6 +3,7 @@
 import contextvars
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 
 class _Stream(threading.Thread):
@@ -27,6 +28,7 @@ class Streams:
         self._changed = threading.Condition()
         self._done: set[int] = set()
         self._errors: list[BaseException] = []
+        self._left = self._working = 0  # other streams that have not ended, and those of them that have begun
 
     def wait_for(self, steps: Iterable[int]) -> None:
         with self._changed:
@@ -47,23 +49,40 @@ class Streams:
                 self._errors.append(error)
                 self._changed.notify_all()
 
+    def _follow(self, work: Callable[[], None]) -> None:
+        """A stream that starts only after the call has failed must not touch the call's memory."""
+        with self._changed:
+            if self._errors:
+                return
+            self._working += 1
+        self._guarded(work)
+        with self._changed:
+            self._working -= 1
+            self._left -= 1
+            self._changed.notify_all()
+
+    def _are_over(self) -> bool:
+        return not (self._working if self._errors else self._left)
+
+    def _await_others(self) -> None:
+        """Not by `Thread.join`, after whose interruption a running thread may pass for ended."""
+        with self._changed:
+            self._changed.wait_for(self._are_over)
+
     def run(self, first: Callable[[], None], others: Sequence[Callable[[], None]]) -> None:
         """The calling thread is the first stream."""
-        started: list[_Stream] = []
+        self._left = len(others)
 
         def lead() -> None:
             for work in others:
-                thread = _Stream(lambda work=work: self._guarded(work))  # type: ignore[misc]
-                thread.start()
-                started.append(thread)
+                _Stream(partial(self._follow, work)).start()
             first()
 
         self._guarded(lead)
-        for thread in started:
-            while thread.is_alive():  # even after Ctrl-C, because the memory that it works on is about to go
-                self._guarded(thread.join)
+        while not self._are_over():  # even after Ctrl-C, because the memory that they work on is about to go
+            self._guarded(self._await_others)
         if self._errors:
             try:
                 raise self._errors[0]
             finally:
-                self._errors.clear()
+                self._errors = [_AbandonedError()]  # the real one refers to this frame

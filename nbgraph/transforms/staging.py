@@ -1,6 +1,6 @@
 """Cuts a graph in two where a shape is known only once part of it has run. The rest is planned when that is so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from nbgraph.errors import GraphError
@@ -29,8 +29,11 @@ def _is_unknown(node: Node) -> bool:
     return not (is_settled(node) and all(each.is_concrete for each in node.types))
 
 
-def cut_into_stages(outputs: Sequence[Value]) -> Stages:
-    """Updates wait for the second stage, because it may read their old values."""
+def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -> Stages:
+    """No step overlaps the cut, so the first stage has only what decides a shape, and what is more urgent than that.
+
+    Updates always wait for the second stage, because it may read their old values.
+    """
     nodes, late = nodes_of(outputs), set[Node]()
     for node in nodes:
         if _is_unknown(node) or isinstance(node.operation, AddUpdate) or any(x.node in late for x in node.inputs):
@@ -41,6 +44,12 @@ def cut_into_stages(outputs: Sequence[Value]) -> Stages:
         error.node = next(filter(_is_unknown, nodes)).source
         raise error
     producers = [node for node in ready if isinstance(node.operation, Hosted)]
+
+    deciders = [value for node in ready for value in _deciders(node)]
+    slowest = max(map(priority, (*nodes_of(deciders), *producers)), default=0)
+    urgent = [node.outputs[0] for node in nodes if node not in late and priority(node) < slowest]
+    early = set(nodes_of([*deciders, *urgent]))
+    late.update(node for node in nodes if node not in early and not _is_source(node.outputs[0]))
 
     needed = [*(value for node in nodes if node in late for value in node.inputs), *outputs]
     lent = {value for node in producers for value in node.inputs}
@@ -58,11 +67,15 @@ def cut_into_stages(outputs: Sequence[Value]) -> Stages:
     return Stages(tuple(carried), tuple(producers), tuple(inputs), later, unknown)
 
 
+def _deciders(node: Node) -> list[Value]:
+    """The operands that must have been computed before its shape is known."""
+    roles = zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True)
+    return [value for role, value in roles if role == "value" or isinstance(node.operation, Hosted)]
+
+
 def _needs_only_early(node: Node, late: set[Node]) -> bool:
     """Whether the second stage will know its shape."""
-    roles = zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True)
-    deciders = [value for role, value in roles if role == "value" or isinstance(node.operation, Hosted)]
-    return all(value.type.is_concrete for value in node.inputs) and late.isdisjoint(value.node for value in deciders)
+    return all(value.type.is_concrete for value in node.inputs) and late.isdisjoint(x.node for x in _deciders(node))
 
 
 def _is_source(value: Value) -> bool:

@@ -1,6 +1,9 @@
 """Order, streams and Python among the steps."""
 
+import signal
 import threading
+import time
+from functools import partial
 
 import numba
 import numpy as np
@@ -192,3 +195,45 @@ def test_checking_the_first_run_names_an_operator_that_writes_to_its_input(copy)
     y = ng.Operator(careless, lambda x: x)(graph.input("victim", 5, "float32", copy=copy))
     with pytest.raises(ng.CheckError, match=r"(?s)'careless' wrote to its input 'victim'.*ng\.Operator\(careless"):
         graph.compile(y * 2, check_first_run=True)(noise(5))
+
+
+def test_ctrl_c_returns_only_once_every_stream_has_stopped():
+    graph, first_is_done, log = ng.Graph(), threading.Event(), []
+
+    def slow(_):
+        first_is_done.wait(60)
+        time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+        log.append("stopped")
+
+    x = graph.input("x", 3, "float32")
+    tokens = [ops.nop_callback(fn=first_is_done.set, after=[x]), ops.output_callback(slow, x, device=S1)]
+    with pytest.raises(KeyboardInterrupt):
+        graph.compile([], effects=tokens)(noise(3))
+    assert log == ["stopped"]
+
+
+def test_the_priority_of_an_injected_callback_is_that_of_its_var():
+    graph, log = ng.Graph(), []
+    x = graph.input("x", 3, "float32")
+    a, b = (ops.inject_callback(x, fn=lambda _, name=name: log.append(name)) for name in "ab")
+    a.priority, b.priority = 100, -100
+    graph.compile(a + b)(noise(3))
+    assert log == ["b", "a"]
+
+
+def test_waiting_for_a_shape_keeps_the_order_of_priorities():
+    graph, log = ng.Graph(), []
+    x = graph.input("x", 9, "float32")
+    count = ops.inject_callback((x > 0).sum(), lambda _: log.append(0))
+    tokens = {p: ops.nop_callback(partial(log.append, p), [after]) for p, after in {9: x, 1: x[:count], -9: x}.items()}
+    for priority, token in tokens.items():
+        token.priority = priority
+    graph.compile([], effects=list(tokens.values()))(noise(9))
+    assert log == [-9, 0, 1, 9]
+
+
+def test_a_kernel_that_returns_its_result_is_refused():
+    with pytest.raises(ng.ArgumentError, match="must fill its outputs"):
+        ng.Operator(lambda x, out: x * 2, lambda x: x)(noise(3))

@@ -102,6 +102,7 @@ def test_out_takes_a_tuple_for_several_results():
     ("out", "error", "words"),
     [
         (ng.constant(noise(8)), ng.ReadOnlyError, "read-only"),
+        (np.lib.stride_tricks.as_strided(noise(8), (8,), (2,)), ng.ReadOnlyError, "repeat its elements"),
         (noise(9), ng.ShapeError, r"\(9,\).*\(8,\)"),
         (np.ones(8), ng.DTypeError, "float64.*float32"),
         ([0.0] * 8, ng.ArgumentError, "one ndarray"),

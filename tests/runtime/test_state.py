@@ -1,5 +1,7 @@
 """Shared values, updates in place, and arenas that functions share."""
 
+import copy
+import pickle
 import threading
 
 import numpy as np
@@ -229,3 +231,26 @@ def test_what_cannot_be_updated_is_named():
         graph.compile(add_update(graph.shared(ng.constant(array)), 1))
     with pytest.raises(ng.GraphError, match="overlap in memory"):
         graph.compile([add_update(graph.shared(array), 1), graph.shared(array[1:])])
+
+
+def test_iteration_refuses_a_rebound_length():
+    graph, state = ng.Graph(), ng.Shared(noise(2))
+    function = graph.compile(sum(graph.shared(state)))
+    state.value = noise(8)
+    with pytest.raises(ng.ShapeError, match="iteration was built for shape"):
+        function()
+
+
+def test_a_copy_of_a_shared_value_is_rebound_alone():
+    state = ng.Shared(noise(2))
+    for other in (copy.copy(state), pickle.loads(pickle.dumps(state))):
+        np.testing.assert_array_equal(other.value, noise(2))
+        other.value = noise(3)
+    assert state.value.shape == (2,)
+
+
+def test_numbers_that_would_be_lost_are_refused():
+    with pytest.raises(ng.GraphError, match="a Shared or an ndarray"):
+        ng.Graph().shared([1.0, 2.0])
+    with pytest.raises(ng.RangeError, match="300"):
+        ng.Graph().constant(300, "int8")

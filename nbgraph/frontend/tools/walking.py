@@ -26,6 +26,8 @@ def iter_oprs(outputs: Var | Iterable[Var], extra_edges: Mapping[Any, Any] | Non
     `extra_edges` maps an operator to one or several more that are to come before it. A var stands for its operator.
     """
     wanted = vars_of("iter_oprs", outputs)
+    if not isinstance(extra_edges, Mapping | None):
+        raise GraphError("iter_oprs: extra_edges must be a dict from an operator to those that are to come before it")
     edges = [(_var_of(later), _var_of(x)) for later, earlier in (extra_edges or {}).items() for x in listed(earlier)]
     vars_of("iter_oprs", [*wanted, *(var for edge in edges for var in edge)])
     if not wanted:
