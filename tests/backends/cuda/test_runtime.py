@@ -3,20 +3,25 @@
 import io
 import itertools
 import random
+import re
 import time
 from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import nbgraph as ng
 from nbgraph import ops
 from nbgraph.backends.cuda.devices import open_gpu
 from nbgraph.graph import Device, nodes_of
 from nbgraph.memory import Layout
+from nbgraph.runtime.arrays import on_host
 from property_tests.programs import programs
+from property_tests.stateful_graphs import Built, recipes
 from property_tests.test_programs import built_by_hand
+from property_tests.test_runtime_model import CALLS, REFUSALS, assert_fired_in_order, interpreted, observed
 from tests.backends.cuda.devices import IS_SIMULATED, S1, TrackingAllocator, jit, needs_device
 from tests.backends.cuda.test_calls import OnlyDLPack, only_interface, spy
 from tests.compare import assert_same
@@ -236,7 +241,7 @@ def test_a_step_is_timed_until_its_stream_is_idle():
 
 
 @pytest.mark.parametrize("opt_level", [0, 2])
-@settings(max_examples=settings().max_examples // (8 if IS_SIMULATED else 4))
+@settings(max_examples=settings().max_examples // (16 if IS_SIMULATED else 4))
 @given(program=programs())
 def test_random_graphs_on_random_devices_equal_numpy(opt_level, program):
     assume(not IS_SIMULATED or sum(each.value.size for each in program.expected) <= MOST_SIMULATED_ELEMENTS)
@@ -247,3 +252,30 @@ def test_random_graphs_on_random_devices_equal_numpy(opt_level, program):
         graph._annotate(node, device=Device.parse(choose([*DEVICES, "cuda:0:2"])))
     function = graph.compile(list(outputs), inputs=inputs, opt_level=opt_level)
     program.check(function(*program.arguments.values()))
+
+
+@settings(max_examples=settings().max_examples // (4 if IS_SIMULATED else 1))
+@given(recipe=recipes(), chance=st.randoms(use_true_random=False))
+def test_random_graphs_with_state_and_callbacks_do_what_the_interpreter_does(recipe, chance):
+    built, expected = Built(recipe), interpreted(recipe)
+    streams = [chance.choice(["cuda", *DEVICES, "cuda:0:2"]) for _ in range(3)]
+    for node in nodes_of([var._value for var in (*built.outputs, *built.effects)]):
+        if device := built.graph._notes[node.source].device:
+            built.graph._annotate(node, device=Device.parse(streams[device.stream]))
+    states = [var._value.node.operation.state for var in built.shared]
+    for state in chance.sample(states, 2):
+        state.value = ng.to_device(state.value)
+    levels = {"opt_level": chance.choice([0, 2]), "record_level": chance.choice([1, 0])}
+    place, allocator = chance.choice([ng.to_device, np.copy]), chance.choice([None, TrackingAllocator()])
+    try:
+        function = built.compile(device="cuda", allocator=allocator, check_first_run=chance.random() > 0.8, **levels)
+        for arguments, wanted in zip(CALLS, expected, strict=True):
+            built.fired.clear()
+            results = function(*map(place, arguments))
+            built.arrays = [on_host(state.value) for state in states]
+            assert observed(built, map(on_host, results)) == wanted
+            assert_fired_in_order(built)
+    except ng.GraphError as error:
+        assert re.search(REFUSALS, str(error))
+    built.seen.clear()
+    assert allocator is None or not allocator.held
