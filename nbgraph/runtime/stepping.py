@@ -134,8 +134,8 @@ class _Run:
                 for awaited in step.waits:
                     lane.wait(self.marks[awaited])
             table = self.bases.mirrored(reads, lane)
-            for base in (place.buffer.base for place in step.outputs if blocks and step.kind != "view"):
-                if base in blocks and not (step.action and step.action.adopts):
+            if blocks and step.kind != "view" and not (step.action and step.action.adopts):
+                for base in (place.buffer.base for place in step.outputs if place.buffer.base in blocks):
                     self._fill(table, base, self.storage.allocate(base, lane))
             if self.plugins:
                 lane.finish()
@@ -153,7 +153,8 @@ class _Run:
                 self.bases.updated(base, lane)
             if self.plugins:
                 self._tell(events.StepFinished(self.number, step, position, self._read, start, end))
-            self.storage.used(blocks)
+            if blocks:
+                self.storage.used(blocks)
             if self.streams and position in self.stepper.awaited:
                 self.marks[position] = lane.mark()
                 self.streams.announce(position)
