@@ -21,6 +21,7 @@ from nbgraph.backends.cpu.target import host_target  # noqa: E402
 # These can hold OpenBLAS to kernels for an older processor, which would flatter nbgraph.
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 STAGE_SECONDS = 300
+ROUNDS = 3  # the two engines take turns, because a shared machine's speed drifts over seconds
 
 COLUMNS = {
     "NumPy us": "the median time of a call",
@@ -61,8 +62,9 @@ def run_workload(name: str, threads: int | None) -> tuple[float, list[str]]:
         cold = run_stage("cold", name, threads, cache_folder)
         if cold["faults"]:
             raise WorkloadError("wrong answer: " + "; ".join(cold["faults"]))
-        warm = run_stage("warm", name, threads, cache_folder)
-        plain = run_stage("numpy", name, threads, cache_folder)
+        rounds = [[run_stage(stage, name, threads, cache_folder) for stage in ("warm", "numpy")] for _ in range(ROUNDS)]
+    warm, plain = (sorted(runs, key=lambda run: run["seconds"])[ROUNDS // 2] for runs in zip(*rounds, strict=True))
+    warm["compiled"] = max(run["compiled"] for run, _ in rounds)
     speed_up = plain["seconds"] / warm["seconds"]
     return speed_up, [
         *(microseconds(stage["seconds"]) for stage in (plain, warm)),

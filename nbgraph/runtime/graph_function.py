@@ -86,7 +86,7 @@ class GraphFunction(Executable):
         self._plans = None
         patterns = tuple(ArrayPattern(np.ndarray, layout) for layout in layouts)
         results = [ArrayPattern(np.ndarray, layout, writeable=True) for layout in planned.recording.program.results]
-        for keywords in {(), tuple(self._names[: len(layouts)])}:
+        for keywords in (tuple(self._names[first : len(layouts)]) for first in range(len(layouts) + 1)):
             self._install(planned, Signature(patterns, keywords), self._layouts)
             if results:
                 out = results[0] if self._returns_one else SequencePattern(tuple, tuple(results))
@@ -164,7 +164,8 @@ class GraphFunction(Executable):
         if out is not None:
             outs = inputs.destinations(out, self._result_count, self._gpu, returns_one=self._returns_one)
         is_usual = all(isinstance(argument, AnyArray | np.generic) for argument in given)
-        is_usual &= list(keywords) == names[len(positional) :] + ["out"] * (outs is not None)
+        if not is_usual or list(keywords) != names[len(positional) :] + ["out"] * (outs is not None):
+            return self(*arrays) if out is None else self(*arrays, out=out)  # in this form, a variant may serve it
         to_host = DeviceArray not in map(type, (*given, *(outs or ())))
 
         with self._lock:
@@ -190,7 +191,7 @@ class GraphFunction(Executable):
 
         there: Any = outs if writes_there else None
         if planned.later is not None:
-            results = self._run_stages(planned, arrays, to_host)
+            results = self._run_stages(planned, arrays, to_host, outs)
         elif isinstance(recording, CudaRecording) and not is_native:
             results = recording.run_on_device(arrays, there, to_host=to_host)
         else:
@@ -198,7 +199,8 @@ class GraphFunction(Executable):
         if outs is None:
             return results
         if not writes_there:
-            self._copy_into(outs, [results] if self._returns_one else results)
+            for destination, result in zip(outs, [results] if self._returns_one else results, strict=True):
+                assign(destination, result)
         return self._given_back(out)
 
     def _device_call(self, recording: ProgramRecording, layouts: Sequence[Layout], to_host: bool) -> _DeviceCall:
@@ -234,16 +236,10 @@ class GraphFunction(Executable):
         self._installed[planned, signature] = variant = Variant(signature, None, holding, gives_results, tuple(apart))
         self._entry.install(variant)
 
-    def _run_stages(self, planned: Planned, arrays: list[Any], to_host: bool) -> Any:
+    def _run_stages(self, planned: Planned, arrays: list[Any], to_host: bool, outs: Sequence[AnyArray] | None) -> Any:
         with self._stage_turns._turn() if self._updated else contextlib.nullcontext():
             self._stages = history = list[Latest]()
-            return run_stages(self._entry, planned, arrays, history, to_host)
-
-    @staticmethod
-    def _copy_into(outs: Sequence[AnyArray], results: Sequence[AnyArray]) -> None:
-        inputs.require_fit(outs, list(map(layout_of, results)))
-        for destination, result in zip(outs, results, strict=True):
-            assign(destination, result)
+            return run_stages(self._entry, planned, arrays, history, to_host, outs)
 
     def _given_back(self, out: Any) -> Any:
         return out if self._returns_one else tuple(out) if type(out) in (tuple, list) else (out,)

@@ -15,6 +15,7 @@ from nbgraph.runtime.arrays import AnyArray, layout_of, on_host
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.executable import Latest
+from nbgraph.runtime.inputs import require_fit
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import OprRecord, Step
@@ -78,10 +79,19 @@ def _bound(node: Node, layout: Layout) -> Node:
     )
 
 
-def run_stages(entry: Entry, planned: Planned, arrays: list[Any], history: list[Latest], to_host: bool) -> Any:
+def run_stages(
+    entry: Entry,
+    planned: Planned,
+    arrays: list[Any],
+    history: list[Latest],
+    to_host: bool,
+    outs: Sequence[AnyArray] | None,
+) -> Any:
     """The last stage's results. `history` gains an entry for each stage. What they carry stays on a GPU."""
     while True:
         recording = planned.recording
+        if outs is not None and planned.later is None:  # before the one stage that has updates
+            require_fit(outs, recording.program.results)
         if isinstance(recording, CudaRecording):
             results = recording.run_on_device(arrays, to_host=to_host and planned.later is None)
             history.append(recording.latest)

@@ -168,3 +168,22 @@ def test_a_frozen_function_outlives_its_graph_and_equals_the_stepped_one(in_a_li
         np.testing.assert_allclose(frozen(x, y, z), np.tile(c * y + t, (2, 1)), atol=1e-4)
     with pytest.raises(ng.ShapeError, match=r"\(4, 3, 6, 7\).*\(5, 3, 6, 7\)"):
         frozen(noise(5, 3, 6, 7), y, z)
+
+
+def test_a_bad_out_is_refused_before_an_update_that_waits_for_a_shape():
+    graph, array = ng.Graph(), np.zeros(3, np.float32)
+    x = graph.input("x", 3, "float32")
+    function = graph.compile(x[: (x > 0).sum()], effects=[ops.add_update(graph.shared(array), x)])
+    with pytest.raises(ng.ShapeError, match=r"\(2,\).*\(3,\)"):
+        function(np.ones(3, np.float32), out=noise(2))
+    assert not array.any()
+
+
+def test_every_spelling_of_a_frozen_call_gives_the_same_answer():
+    graph = ng.Graph()
+    function = graph.compile(graph.input("a", (), "float32") - graph.input("b", 2, "float32"), record_level=2)
+    a, b, out = np.array(5, np.float32), np.array([1, 2], np.float32), np.zeros(2, np.float32)
+    assert count_allocations(function, (a,), {"b": b, "out": out}, 10) == 0
+    for _ in range(2):
+        spellings = [function(5.0, [1, 2]), function(b=b, a=a), function(a, b, out=None), function(out=out, a=5, b=b)]
+        assert np.array(spellings).tolist() == [[4, 3]] * 4
