@@ -7,7 +7,10 @@ as they would be on a machine where NumPy runs `fma_relu_tiny` in 1.5 µs.
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,14 +50,22 @@ def frozen_allocations() -> str:
     return f"{count_allocations(function, (array,), {'out': out}, CALLS)} allocations in {CALLS:,} calls with out="
 
 
-def new_batch_sizes() -> str:
+def by_hand(function: Callable[..., Any], row: np.ndarray, *weights: np.ndarray) -> Callable[..., Any]:
+    """The function as a graph whose batch size is unknown, so that a new one is planned but not traced."""
+    graph = ng.Graph()
+    others = (graph.input(f"w{number}", weight.shape, weight.dtype) for number, weight in enumerate(weights))
+    return graph.compile(function(np, graph.input("x", (None, row.shape[1]), row.dtype), *others))
+
+
+def new_batch_sizes(*, is_traced: bool) -> str:
     function, make_arguments = WORKLOADS["mlp_batch1"]
-    (row, *weights), compiled = make_arguments(), ng.jit(function)
+    row, *weights = make_arguments()
+    compiled = partial(ng.jit(function), np) if is_traced else by_hand(function, row, *weights)
     compiling, milliseconds, before = [], [], slowness()
     for size in BATCHES:
         batch, known = np.repeat(row, size, 0), kernels.linked_count()
         start = time.perf_counter()
-        compiled(np, batch, *weights)
+        compiled(batch, *weights)
         took = 1e3 * (time.perf_counter() - start)
         if kernels.linked_count() > known:
             compiling.append(size)
@@ -73,4 +84,5 @@ def new_batch_sizes() -> str:
 if __name__ == "__main__":
     print("replay:", replayed_step())
     print("frozen:", frozen_allocations())
-    print("batch sizes:", new_batch_sizes())
+    print("batch sizes under jit:", new_batch_sizes(is_traced=True))
+    print("batch sizes in a graph:", new_batch_sizes(is_traced=False))

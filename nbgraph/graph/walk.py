@@ -39,5 +39,6 @@ def rewrite(
         except Error as error:
             error.node = old.source
             raise
-        new.update(zip(old.outputs, outcome.outputs if isinstance(outcome, Node) else (outcome,), strict=True))
+        for slot in range(len(old.types)):
+            new[Value(old, slot)] = Value(outcome, slot) if isinstance(outcome, Node) else outcome
     return new

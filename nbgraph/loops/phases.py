@@ -33,7 +33,7 @@ def phases(nest: Nest, most_kept: int = 0) -> tuple[Phase, ...]:
     def add(axes: tuple[int, ...], roots: list[int], reductions: tuple[int, ...], stores: tuple[Store, ...]) -> None:
         kept = {value for phase in found for value in phase.recalled}
         earlier = {value for phase in found if phase.axes == axes for value in phase.values}
-        recalled = _worth_recalling(nest, roots, earlier, axes)
+        recalled = _worth_recalling(nest, roots, earlier, axes) if most_kept and earlier else ()
         recalled = recalled if len(kept | set(recalled)) <= most_kept else ()
         values = nest.needed_for(roots, [*nest.reductions, *recalled])
         found.append(Phase(axes, tuple(values), reductions, stores, recalled))

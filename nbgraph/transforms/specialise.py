@@ -11,6 +11,7 @@ from nbgraph.primitives.base import Role
 from nbgraph.primitives.interpreter import evaluate
 
 _LARGEST_DECIDING_INPUT = 64
+_SETTLING = frozenset({"shape", "value"})
 
 
 @dataclass
@@ -62,7 +63,7 @@ def specialise(
 
 
 def is_settled(node: Node) -> bool:
-    return {"shape", "value"}.isdisjoint(node.operation.roles(len(node.inputs)))
+    return not node.inputs or _SETTLING.isdisjoint(node.operation.roles(len(node.inputs)))
 
 
 def static_value(value: Value, known: Mapping[Value, np.ndarray] = {}) -> np.ndarray | None:

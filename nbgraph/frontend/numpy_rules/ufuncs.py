@@ -28,6 +28,7 @@ from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
 from nbgraph.primitives.base import DTYPES, supported
 
+_SUPPORTED = frozenset(DTYPES)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
@@ -60,7 +61,7 @@ def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None)
         )
     except TypeError as error:
         raise DTypeError(f"{ufunc.__name__}({described(operands)}): {error}") from None
-    user = "" if all(each in DTYPES for each in resolved) else f"{ufunc.__name__}({described(operands)})"
+    user = "" if _SUPPORTED.issuperset(resolved) else f"{ufunc.__name__}({described(operands)})"
     return tuple(supported(each, user) for each in resolved[:-1])
 
 
