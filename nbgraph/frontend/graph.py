@@ -1,6 +1,5 @@
 """The second front door: a graph built by hand."""
 
-import dataclasses
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -198,7 +197,7 @@ class Graph(Builder):
         return self._vars.setdefault(value, Var(self, value))
 
     def _annotate(self, node: Node, **changes: Any) -> None:
-        self._notes[node.id] = dataclasses.replace(self._notes[node.id], **changes)
+        self._notes[node.id] = self._notes[node.id]._replace(**changes)
 
     def _check_input_name(self, name: object) -> None:
         if not isinstance(name, str):

@@ -1,7 +1,6 @@
 """What is known of an operator beside its arithmetic: its names, its place in the user's code, and where it runs."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbgraph.errors import DeviceError, SourceLine
@@ -35,8 +34,7 @@ class Device(NamedTuple):
         return f"{self.kind}:{self.number}:{self.stream}".removesuffix(":0").removesuffix(":0")
 
 
-@dataclass(frozen=True, slots=True)
-class Note:
+class Note(NamedTuple):
     """Operators and their outputs are numbered through within a graph, so a dump is the same in every process."""
 
     key: int  # the id of the node

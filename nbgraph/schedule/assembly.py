@@ -1,7 +1,7 @@
 """Gives every buffer its base, and writes down the ordered steps as a `Program`."""
 
-import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 from nbgraph.loops.tensors import Alias, Given, Run, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
@@ -60,16 +60,14 @@ class _Records:
 
     def _var(self, value: Value) -> VarRecord:
         note, view = self.request.notes[value.node.source], self.lowered.views.get(value)
-        record = VarRecord(note.var_id(value.slot), note.var_name(value.slot), value.type)
+        known = note.var_id(value.slot), note.var_name(value.slot), value.type
         if view is not None and isinstance(view.base, Uniform):
-            return record._replace(number=view.base.value)
+            return VarRecord(*known, number=view.base.value)
         if view is None or view.base.root not in self.works.numbers:
-            return record
+            return VarRecord(*known)
         place = self.place(view)
         is_dynamic = value in self.dynamic or value.node.source in self.request.dynamic
-        return record._replace(
-            place=place, storage="dynamic" if is_dynamic else _STORAGE.get(place.buffer.home, "persistent")
-        )
+        return VarRecord(*known, place, "dynamic" if is_dynamic else _STORAGE.get(place.buffer.home, "persistent"))
 
     def owner(self, tensor: Tensor) -> VarRecord:
         outputs = self.lowered.makers[tensor].outputs
@@ -98,20 +96,19 @@ class _Records:
         tensor, oprs = work.tensor, tuple(self._opr(node, work.tensor) for node in work.nodes)
         waits = {positions[need] for need in work.needs if need.stream != work.stream}
         reads = tuple(self.buffers[buffer] for buffer in work.reads)
-        step = Step(_name(oprs), "kernel", oprs, work.stream, reads, (), nests=work.nests, waits=tuple(sorted(waits)))
+        step = partial(Step, _name(oprs), oprs=oprs, stream=work.stream, reads=reads, waits=tuple(sorted(waits)))
         if isinstance(tensor, Run):
             outputs = tuple(self.place(made.whole()) for made in work.made)
             operands = tuple(map(self.place, tensor.operands))
-            return dataclasses.replace(step, kind="host", outputs=outputs, action=tensor.action, operands=operands)
+            return step("host", outputs=outputs, action=tensor.action, operands=operands)
         if isinstance(tensor, Alias | Given):
-            kind = "view" if isinstance(tensor, Alias) else "source"
             output = self.place(self.lowered.views[work.nodes[0].outputs[0]])
-            return dataclasses.replace(step, kind=kind, outputs=(output,))  # type: ignore[arg-type]
+            return step("view" if isinstance(tensor, Alias) else "source", outputs=(output,))
         output = self.place(tensor.target if isinstance(tensor, Write) else tensor.whole())
         scratch = None
         if work.scratch is not None:
             scratch = Place(self.buffers[work.scratch], Layout((self.works.sizes[work.scratch],), None, "uint8"))
-        return dataclasses.replace(step, outputs=(output,), scratch=scratch)
+        return step("kernel", outputs=(output,), scratch=scratch, nests=work.nests)
 
 
 def _name(oprs: Sequence[OprRecord]) -> str:

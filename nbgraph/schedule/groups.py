@@ -81,7 +81,7 @@ class Group:
     @property
     def rows(self) -> list[Axis]:
         swept = self.sweep.steps
-        return [axis for axis, _ in self.flat.leaves() if axis not in swept]
+        return [axis for axis in self.term.position.steps if axis not in swept]
 
     def loop(self, length: int) -> Affine:
         return self.loops.setdefault(length, Affine.flat([Axis(length)]))

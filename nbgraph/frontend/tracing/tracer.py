@@ -31,10 +31,12 @@ class Cell:
 
 class Tracer(Array):
     _builder: "Trace"
+    _layout: Layout
+    _is_writeable: bool
 
     def __init__(self, trace: "Trace", value: Value, cell: Cell, layout: Layout, *, writeable: bool = True) -> None:
         super().__init__(trace, value)
-        self._layout, self._is_writeable = layout, writeable
+        vars(self).update(_layout=layout, _is_writeable=writeable)
         self._move_into(cell)
         trace.made.append(weakref.ref(self))
 

@@ -34,12 +34,11 @@ def trace_variant(
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:
     stand_ins = list(map(trace.stand_in, arguments.leaves))
     positional, keywords = arguments.rebuilt(stand_ins)
-    with contextlib.suppress(ValueError):  # some builtins have no signature
-        try:
-            inspect.signature(function, follow_wrapped=False).bind(*positional, **keywords)
-        except TypeError as error:
-            raise ArgumentError(f"{getattr(function, '__name__', function)}(): {error}") from None
-    results = Results(trace, function(*positional, **keywords), arguments.statics)
+    try:
+        results = Results(trace, function(*positional, **keywords), arguments.statics)
+    except TypeError:
+        _require_fitting_call(function, positional, keywords)
+        raise
     after = Arguments.of(positional, keywords)
     if after.tree != arguments.tree or not all(map(operator.is_, after.leaves, stand_ins)):
         raise UnsupportedError(
@@ -47,3 +46,11 @@ def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Re
             "Copy the container first, and return the copy."
         )
     return results
+
+
+def _require_fitting_call(function: Callable[..., Any], positional: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+    with contextlib.suppress(ValueError):  # some builtins have no signature
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(*positional, **keywords)
+        except TypeError as error:
+            raise ArgumentError(f"{getattr(function, '__name__', function)}(): {error}") from None
