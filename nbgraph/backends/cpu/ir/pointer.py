@@ -65,47 +65,26 @@ class Pointer:
         if mask is None:
             loaded = self.code.builder.load(self.ir, typ=llvm_type(dtype, lanes), align=1)
             return Vector(self.code, loaded, dtype, lanes)
-        return self._masked_read(f"load.{overload_suffix(dtype, lanes)}.p0", self.ir, dtype, mask)
+        return self._masked_load(dtype, mask)
 
     def store(self, value: Vector, mask: Vector | None = None) -> None:
         value = value.astype(U8) if value.dtype == BOOL else value
         if mask is None:
             self.code.builder.store(value.ir, self.ir, align=1)
         else:
-            self._masked_write(f"store.{overload_suffix(value.dtype, value.lanes)}.p0", self.ir, value, mask)
+            self._masked_store(value, mask)
 
-    def gather(self, dtype: np.dtype, offsets: Vector, mask: Vector | None = None) -> Vector:
-        """The elements at these byte offsets."""
-        if dtype == BOOL:
-            return self.gather(U8, offsets, mask).astype(BOOL)
-        lanes = offsets.lanes
-        if lanes == 1:
-            return (self + offsets).load(dtype)
-        mask = self.code.constant(True, BOOL, lanes) if mask is None else mask
-        return self._masked_read(f"gather.{overload_suffix(dtype, lanes)}.v{lanes}p0", self._each(offsets), dtype, mask)
-
-    def scatter(self, value: Vector, offsets: Vector, mask: Vector) -> None:
-        value = value.astype(U8) if value.dtype == BOOL else value
-        name = f"scatter.{overload_suffix(value.dtype, value.lanes)}.v{value.lanes}p0"
-        self._masked_write(name, self._each(offsets), value, mask)
-
-    def prefetch(self) -> None:
-        read, keep_close, data = (self.code.constant(flag, I32).ir for flag in (0, 3, 1))
-        self.code.call_symbol("llvm.prefetch.p0", ir.VoidType(), [self.ir, read, keep_close, data])
-
-    def _each(self, offsets: Vector) -> Any:
-        addresses = self.code.builder.gep(self.ir, [offsets.ir], source_etype=llvm_type(U8))
-        addresses.type = ir.VectorType(POINTER, offsets.lanes)  # llvmlite takes every GEP for a scalar
-        return addresses
-
-    def _masked_read(self, name: str, where: Any, dtype: np.dtype, mask: Vector) -> Vector:
+    def _masked_load(self, dtype: np.dtype, mask: Vector) -> Vector:
         zero, alignment = self.code.constant(0, dtype, mask.lanes), self.code.constant(1, I32)
-        operands = [where, alignment.ir, mask.ir, zero.ir]
-        return zero.like(self.code.call_symbol(f"llvm.masked.{name}", zero.ir.type, operands))
+        name = f"llvm.masked.load.{overload_suffix(dtype, mask.lanes)}.p0"
+        return zero.like(self.code.call_symbol(name, zero.ir.type, [self.ir, alignment.ir, mask.ir, zero.ir]))
 
-    def _masked_write(self, name: str, where: Any, value: Vector, mask: Vector) -> None:
-        alignment = self.code.constant(1, I32)
-        self.code.call_symbol(f"llvm.masked.{name}", ir.VoidType(), [value.ir, where, alignment.ir, mask.ir])
+    def _masked_store(self, value: Vector, mask: Vector) -> None:
+        name, alignment = (
+            f"llvm.masked.store.{overload_suffix(value.dtype, value.lanes)}.p0",
+            self.code.constant(1, I32),
+        )
+        self.code.call_symbol(name, ir.VoidType(), [value.ir, self.ir, alignment.ir, mask.ir])
 
 
 class Atomic:
