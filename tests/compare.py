@@ -74,7 +74,7 @@ def traced(function, *arguments):
     """The trace and what the function returned in it. Nothing is compiled."""
     trace = Trace()
     with trace.running():
-        return trace, function(*map(trace.stand_in, arguments))
+        return trace, function(*trace.stand_ins(arguments))
 
 
 def interpreted(function, *arguments):

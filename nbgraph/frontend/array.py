@@ -6,12 +6,13 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from nbgraph.errors import TraceError, UnsupportedAttributeError, UnsupportedError
+from nbgraph.errors import TraceError, UnsupportedAttributeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules import call_function, call_ufunc, shapes
-from nbgraph.frontend.numpy_rules.operands import known, pinned
+from nbgraph.frontend.numpy_rules import call_function, call_ufunc, indexing, shapes
+from nbgraph.frontend.numpy_rules.operands import builder_of, known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
+from nbgraph.frontend.numpy_rules.writing import write_result
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -30,34 +31,32 @@ _KEEP_TRACED = "Keep it in NumPy's functions (np.exp, not math.exp), or return i
 
 class Array(Handle, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **keywords: Any) -> Any:
-        if out is None or method != "__call__":
-            return call_ufunc(ufunc, method, operands, keywords if out is None else {**keywords, "out": out})
-        result = call_ufunc(ufunc, method, operands, keywords)
-        if len(out) != 1 or not isinstance(out[0], Array):
-            raise UnsupportedError(
-                f"{ufunc.__name__} would write a traced value into a plain array, which is not supported. "
-                "Write a = a + b in place of a += b, and use the returned value in place of out=."
-            )
-        return out[0]._written(ufunc.__name__, result)
+        if out is None:
+            return call_ufunc(ufunc, method, operands, keywords)
+        where = keywords.pop("where", True) if method == "__call__" else True
+        casting = keywords.pop("casting", "same_kind") if method in ("__call__", "outer") else "unsafe"
+        is_traced = builder_of(operands) is not None
+        result = (
+            call_ufunc(ufunc, method, operands, keywords)
+            if is_traced
+            else getattr(ufunc, method)(*operands, **keywords)
+        )
+        results = zip(out, result if len(out) > 1 else (result,), strict=True)
+        given = tuple(x if to is None else write_result(ufunc.__name__, to, x, casting, where) for to, x in results)
+        return given if len(out) > 1 else given[0]
 
     def __array_function__(self, function: Any, types: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return call_function(function, positional, keywords)
-
-    def _written(self, user: str, result: Handle) -> Handle:
-        """This array after a ufunc has written `result` into it."""
-        raise UnsupportedError(f"{user}: {self!r} is a pure value, and cannot be written to. Use the returned value.")
 
     def __pow__(self, exponent: Any) -> Any:
         is_square = self.dtype.kind == "b" and type(pinned(exponent)) is int and exponent == 2
         return np.square(self) if is_square else np.power(self, exponent)  # NumPy's shortcut shows in the dtype
 
     def __getitem__(self, key: Any) -> Self:
-        return cast(Self, shapes.index(self, key))
+        return cast(Self, indexing.select(self, key))
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise UnsupportedError(
-            f"Assigning to elements of {self!r} is not supported. Make the new array with np.where or np.concatenate."
-        )
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.assign_at(self, key, value)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -70,7 +69,7 @@ class Array(Handle, NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"{self!r} has no attribute {name!r}" if "_value" in vars(self) else name)
+            raise AttributeError(f"{self!r} has no attribute {name!r}" if "_builder" in vars(self) else name)
         raise UnsupportedAttributeError(f"ndarray.{name} is not supported on {self!r}. {WAY_OUT}")
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import Error, users_line
+from nbgraph.errors import Error, UnsupportedError, users_line
 from nbgraph.graph import Device, Note, Shape
-from nbgraph.primitives import Callback, Full, Node, Primitive, Reduce, Stateful, Value
+from nbgraph.loops.numbers import INT64
+from nbgraph.primitives import Cast, Check, Full, Node, Primitive, Reduce, Stateful, Take, Value
 
 
 class Handle:
@@ -48,7 +49,18 @@ class Handle:
     def _apply(self, primitive: Primitive, *others: "Handle") -> "Handle":
         return self._builder._apply(primitive, self, *others)
 
-    # NumPy tells apart what a pure graph does not. Only a tracer gives the next four a meaning.
+    # NumPy tells apart what a pure graph does not. Only a tracer gives the methods below their full meaning.
+
+    def _write(self, user: str, values: "Handle", *indices: "Handle", function: str | None = None) -> None:
+        """Stores values of this dtype over all elements, or at indices into the first axes. See `Put`."""
+        raise UnsupportedError(
+            f"{user}: {self!r} is a pure value, and cannot be written to. Make a new one with np.where or "
+            "np.concatenate, or use ng.jit."
+        )
+
+    def _row(self, index: "Handle") -> "Handle":
+        """`self[index]` for an int64 with no axes that the caller has checked. NumPy would give a view."""
+        return self._apply(Take(1), index)
 
     def _as_scalar(self) -> "Handle":
         """With no axes, NumPy would give this value as a scalar, not as an array."""
@@ -102,8 +114,15 @@ class Builder(ABC):
             self._device = before
 
     def _node(self, primitive: Primitive, *operands: Handle) -> Node:
+        return self._noted(Node(primitive, [operand._value for operand in operands]))
+
+    def _emit(self, primitive: Primitive, *operands: Value) -> Value:
+        """A value that needs no handle."""
+        return Value(self._noted(Node(primitive, operands)))
+
+    def _noted(self, node: Node) -> Node:
         """It runs where its first operand does, not counting numbers and plain arrays."""
-        node = Node(primitive, [operand._value for operand in operands])
+        primitive = node.operation
         notes = [self._notes[value.node.id] for value in node.inputs]
         leader = next((note for note in notes if not note.is_literal), None)
         self._notes[node.id] = Note(
@@ -123,13 +142,8 @@ class Builder(ABC):
 
     def _check(self, is_bad: Handle, error: type[Error], message: str) -> Value:
         """A step that raises the error at run time if any element holds. Its token is to become an extra."""
-        line = users_line()
-
-        def check(found: np.ndarray) -> None:
-            if found:
-                raise error(message, line)
-
-        return is_bad._apply(Reduce("sum", tuple(range(is_bad.ndim))))._apply(Callback(check, "check", reads=1))._value
+        found = is_bad._apply(Reduce("sum", tuple(range(is_bad.ndim)))) if is_bad.ndim else is_bad
+        return found._apply(Cast(INT64))._apply(Check(error, message, reads=1))._value
 
     def _apply(self, primitive: Primitive, *operands: Handle) -> Handle:
         return self._apply_all(primitive, *operands)[0]

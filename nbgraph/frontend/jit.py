@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from nbgraph.backends.cpu.native import Binding, Entry, Signature, Variant
+from nbgraph.backends.cpu.native import Binding, Entry, Signature
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.bindings import find_bindings, holds
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.trace import Trace, current_trace
-from nbgraph.frontend.tracing.variants import trace_variant
+from nbgraph.frontend.tracing.variants import Traced, trace_variant
 from nbgraph.runtime import freezing
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls
@@ -66,7 +66,7 @@ class JitFunction(Submittable):
         """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
         if current_trace() is None:
             found, _, arrays, given = self._device_calls.find(positional, keywords)
-            if found is not None and holds(self._bindings) and (numbers := found.numbers_for(given)) is not None:
+            if found and holds(self._bindings) and (numbers := found.numbers_for(arrays, given)) is not None:
                 return found.run_on_device([*arrays, *numbers])
         return self._miss(*positional, **keywords)
 
@@ -89,17 +89,17 @@ class JitFunction(Submittable):
 
     def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, Sequence[float]]":
         """The trace that serves these arguments, and the numbers that its kernels take."""
-        signature, given = arguments.signature(), tuple(arguments.numbers)
+        signature, arrays, given = arguments.signature(), arguments.arrays, tuple(arguments.numbers)
         with self._lock:
             if not holds(self._bindings):
                 self.clear()
-            shapes = [array.shape for array in arguments.arrays]  # far quicker to compare than a signature
-            alike = [x for x in self._traces if x.shapes == shapes and _same(x.variant.signature, signature)]
+            shapes = [array.shape for array in arrays]  # far quicker to compare than a signature
+            alike = [x for x in self._traces if x.shapes == shapes and _same(x.signature, signature)]
             for each in alike:
-                if (numbers := each.numbers_for(given)) is not None:
+                if (numbers := each.numbers_for(arrays, given)) is not None:
                     return each, numbers
             if self._options.record_level == 2 and self._traces:
-                raise freezing.another_call(next(iter(self._traces)).variant.signature, signature)
+                raise freezing.another_call(next(iter(self._traces)).signature, signature)
             if len(alike) == _MANY_SPECIALISATIONS:
                 warnings.warn(
                     f"{self!r} has been traced for {len(alike)} different values of its Python numbers, because it "
@@ -113,7 +113,7 @@ class JitFunction(Submittable):
             if self._options.record_level == 2:
                 freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
-            numbers = new.numbers_for(given)
+            numbers = new.numbers_for(arrays, given)
             assert numbers is not None
             return new, numbers
 
@@ -144,16 +144,19 @@ def _same(a: Signature, b: Signature) -> bool:
 class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
-    def __init__(self, owner: JitFunction, variant: Variant, shapes: list[tuple[int, ...]]) -> None:
-        self._owner, self.variant, self.shapes = owner, variant, shapes
+    def __init__(self, owner: JitFunction, traced: Traced, shapes: list[tuple[int, ...]]) -> None:
+        self._owner, self.shapes = owner, shapes
+        self.signature, self.variant, self._aliasing = traced
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:
         return f"<nbgraph.Executable of {self._owner._function!r}>"
 
-    def numbers_for(self, given: Sequence[float]) -> Sequence[float] | None:
+    def numbers_for(self, arrays: Sequence[Any], given: Sequence[float]) -> Sequence[float] | None:
+        """What its kernels take, or `None` if the trace does not serve this call."""
         prelude = self.variant.prelude
-        return given if prelude is None else prelude(*given)
+        numbers = given if prelude is None else prelude(*given)
+        return numbers if numbers is not None and self._aliasing.holds(arrays) else None
 
     def run_on_device(self, inputs: list[Any]) -> Any:
         recording = self.variant.recording

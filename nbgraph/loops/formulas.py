@@ -18,6 +18,12 @@ def multiply_add(a: Number, b: Number, c: Number) -> Number:
     return a.apply("fma", b, c) if a.kind == "f" else add(multiply(a, b), c)
 
 
+def locate(index: Number, extent: Number, stride: Number) -> Number:
+    """The byte at which an axis has this index. Any that is out of range means the last."""
+    forwards = where(index < 0, index + extent, index)
+    return where((forwards >= 0) & (forwards < extent), forwards, extent - 1) * stride
+
+
 def is_nan(a: Number) -> Number:
     return a != a
 

@@ -163,8 +163,10 @@ _ROWS = [
 
 FUNCTIONS = {row.name: row for row in _ROWS}
 
-CAST, MULTIPLY_ADD = "cast", "multiply_add"
-"""Two more names that a kernel can apply. They are no rows, because users cannot ask for them as modes."""
+CAST, MULTIPLY_ADD, LOCATE = "cast", "multiply_add", "locate"
+"""More names that a kernel can apply. They are no rows, because users cannot ask for them as modes."""
+
+_INTERNAL: dict[str, Callable[..., Number]] = {MULTIPLY_ADD: formulas.multiply_add, LOCATE: formulas.locate}
 
 
 def cost_of(name: str) -> int:
@@ -175,4 +177,4 @@ def evaluate(name: str, dtype: np.dtype, operands: list[Number]) -> Number:
     """Emits one application, whose result has this dtype."""
     if name == CAST:
         return operands[0].astype(dtype)
-    return formulas.multiply_add(*operands) if name == MULTIPLY_ADD else FUNCTIONS[name].formula(*operands)
+    return (_INTERNAL.get(name) or FUNCTIONS[name].formula)(*operands)

@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -64,15 +64,31 @@ class Uniform(Tensor):
     value: np.generic
 
 
+class Position(Tensor):
+    """No memory: what is read is the number of the byte itself. Only a `Map` reads it."""
+
+
+class Blank(Tensor):
+    """Memory that has no contents before its first successor."""
+
+
+class Computed(Tensor):
+    """What fusion either stores or inlines."""
+
+
+class Pick(Computed):
+    """The elements of its first operand, each taken from as many bytes further on as its second one says."""
+
+
 @dataclass(frozen=True, eq=False)
-class Map(Tensor):
+class Map(Computed):
     """A scalar function of operands that have this shape."""
 
     function: str
 
 
 @dataclass(frozen=True, eq=False)
-class Fold(Tensor):
+class Fold(Computed):
     """A reduction of operands that have this shape, followed by the axes to reduce."""
 
     reduction: str
@@ -84,7 +100,7 @@ class Fold(Tensor):
 
 
 @dataclass(frozen=True, eq=False)
-class Join(Tensor):
+class Join(Computed):
     """Operands one after the other along an axis."""
 
     axis: int
@@ -101,15 +117,34 @@ class Alias(Tensor):
         return self.memory
 
 
-@dataclass(frozen=True, eq=False)
-class Write(Map):
-    """A map that is stored over `target`. Views of it count bytes as views of the target's tensor do."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Successor(Tensor):
+    """The memory of `target`'s tensor, once a step has changed it there. Views of the two count bytes alike."""
 
     target: View
+    memory: Tensor
 
     @property
     def root(self) -> Tensor:
-        return self.target.base
+        return self.memory
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Write(Successor, Map):
+    """A map that is stored over its target.
+
+    If it `is_shifted`, its last operand is none of the function's, but says as for a `Pick` where each element goes,
+    and where an operand that is the target is read. Along the `serial_axes`, an element may be one that was written
+    before, so they run in order.
+    """
+
+    is_shifted: bool = False
+    serial_axes: tuple[int, ...] = ()
+
+    @classmethod
+    def over(cls, target: View, function: str, operands: tuple[View, ...], **details: Any) -> "Write":
+        shape, dtype = target.layout.shape, target.layout.dtype
+        return cls(shape, dtype, operands, function, target=target, memory=target.base.root, **details)
 
 
 class Action(Protocol):
@@ -117,6 +152,7 @@ class Action(Protocol):
 
     keeps: bool  # it may hold on to its operands
     adopts: bool  # it returns its one result, and is given no memory for that
+    is_conditional: bool  # it does nothing if its first operand, an int64 with no axes, is 0
     writes_operands: bool  # nothing stops it, so that a check may name it
 
     def run(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> np.ndarray | None: ...

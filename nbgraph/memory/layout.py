@@ -94,6 +94,16 @@ class Layout:
         """Whether the elements lie in C order with no gaps. As in NumPy, axes of extent 1 do not count."""
         return self.size <= 1 or self.coalesced().strides == (self.dtype.itemsize,)
 
+    @property
+    def may_repeat(self) -> bool:
+        """Its elements are surely distinct if each axis steps past all that the finer ones reach."""
+        reach = self.dtype.itemsize
+        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent > 1 and stride < reach:
+                return self.size > 0
+            reach += stride * (extent - 1)
+        return False
+
     def span(self) -> Span:
         """The smallest range of bytes that holds every element."""
         if 0 in self.shape:

@@ -4,7 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, Overlap, overlap
+
+_NOWHERE = np.empty(1, np.uint8)
+_MOST_WORK = 100_000
 
 
 def address_of(array: np.ndarray) -> int:
@@ -21,3 +24,13 @@ def view_from(array: np.ndarray, layout: Layout, writeable: bool = True) -> np.n
         "typestr": layout.dtype.str,
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def may_share(a: Layout, b: Layout) -> bool:
+    """Whether two layouts in one buffer have a byte in common, or that is too hard to rule out."""
+    if overlap(a, b) is Overlap.DISJOINT:
+        return False
+    try:  # NumPy's solver looks at addresses only, so the arrays need no memory
+        return np.shares_memory(view_from(_NOWHERE, a), view_from(_NOWHERE, b), max_work=_MOST_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True

@@ -2,24 +2,33 @@
 
 from nbgraph.primitives.base import Node, Primitive, Value, ViewPrimitive
 from nbgraph.primitives.compute import Cast, Concatenate, Copy, Elementwise, Matmul, Reduce
+from nbgraph.primitives.control import Body, Cond, Control, Scan, While
 from nbgraph.primitives.forwarding import Forward
-from nbgraph.primitives.hosted import Callback, HostCall, Hosted, InputCallback, Sleep, UserKernel
+from nbgraph.primitives.hosted import Callback, Check, HostCall, Hosted, InputCallback, Sleep, UserKernel
+from nbgraph.primitives.indexed import Cumulate, Iota, Put, Take
 from nbgraph.primitives.interpreter import interpret
 from nbgraph.primitives.shaped import Count, IndexByValues, ReduceTo, ShapeHint, ShapeOf, ToShape
-from nbgraph.primitives.sources import Constant, Full, Held, Input, Stateful
-from nbgraph.primitives.views import Broadcast, Index, Reshape, Transpose
-from nbgraph.primitives.writes import AddUpdate, SetOneHot
+from nbgraph.primitives.sources import Constant, Empty, Full, Held, Input, Stateful
+from nbgraph.primitives.views import Broadcast, Index, Reshape, Span, Transpose, Window
+from nbgraph.primitives.writes import AddUpdate, Assign, SetOneHot
 
 __all__ = [
     "AddUpdate",
+    "Assign",
+    "Body",
     "Broadcast",
     "Callback",
     "Cast",
+    "Check",
     "Concatenate",
+    "Cond",
     "Constant",
+    "Control",
     "Copy",
     "Count",
+    "Cumulate",
     "Elementwise",
+    "Empty",
     "Forward",
     "Full",
     "Held",
@@ -29,21 +38,28 @@ __all__ = [
     "IndexByValues",
     "Input",
     "InputCallback",
+    "Iota",
     "Matmul",
     "Node",
     "Primitive",
+    "Put",
     "Reduce",
     "ReduceTo",
     "Reshape",
+    "Scan",
     "SetOneHot",
     "ShapeHint",
     "ShapeOf",
     "Sleep",
+    "Span",
     "Stateful",
+    "Take",
     "ToShape",
     "Transpose",
     "UserKernel",
     "Value",
     "ViewPrimitive",
+    "While",
+    "Window",
     "interpret",
 ]

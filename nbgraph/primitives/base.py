@@ -42,6 +42,8 @@ class Primitive:
     """An immutable operation with its parameters. It is no `ABC`, which would slow the many tests of its kind."""
 
     is_pure = True  # so it may be merged with an equal one, or computed while compiling
+    has_effects = False  # it must run even if nothing reads its results, and its last output is a token
+    overwrites = 0  # so many of its first operands are lowered to memory that it may change
     promises_its_shape = False  # others build on the extents that it infers, so its settled form must have them
 
     @property
@@ -65,7 +67,7 @@ class Primitive:
 
     def order(self, result: Type, *operands: Layout) -> Order:
         """The order in memory that NumPy gives the result's axes."""
-        return tuple(range(len(result.shape)))
+        return c_order(result.shape)
 
     def lower_all(self, results: Sequence[Type], order: Order, *operands: View) -> tuple[View, ...]:
         return (self.lower(results[0], order, *operands),)
@@ -97,7 +99,7 @@ class ViewPrimitive(Primitive):
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         source = operands[0]
         while (layout := self.view(result, source.layout)) is None:
-            source = copied(source, tuple(range(len(source.layout.shape))))
+            source = copied(source, c_order(source.layout.shape))
         return View(source.base, layout)
 
 
@@ -106,6 +108,10 @@ if TYPE_CHECKING:
     Value = graph.Value[Primitive]
 else:  # calling a subscripted class costs more than the node itself
     Node, Value = graph.Node, graph.Value
+
+
+def c_order(shape: Sequence[object]) -> Order:
+    return tuple(range(len(shape)))
 
 
 def arranged(view: View, axes: Sequence[int]) -> View:

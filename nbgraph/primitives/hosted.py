@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import ArgumentError, DTypeError, InternalError, ShapeError, SourceLine, users_line
+from nbgraph.errors import ArgumentError, DTypeError, Error, InternalError, ShapeError, SourceLine, users_line
 from nbgraph.graph import Type
 from nbgraph.loops.tensors import Produced, Run, View
 from nbgraph.memory.order import Order
@@ -26,8 +26,8 @@ class Hosted(Primitive):
     reads: int = 0
     line: SourceLine | None = field(default_factory=users_line)
 
-    is_pure = False
-    keeps = adopts = writes_operands = False
+    is_pure, has_effects = False, True
+    keeps = adopts = writes_operands = is_conditional = False
 
     def made(self, *operands: Type) -> tuple[Type, ...]:
         """The types of its results."""
@@ -114,6 +114,20 @@ class Callback(Hosted):
 
 
 @dataclass(frozen=True, eq=False)
+class Check(Hosted):
+    """Raises the error unless its operand, an int64 with no axes, is 0. A replay runs no Python to find that out."""
+
+    error: type[Error]
+    message: str
+
+    is_conditional = True
+
+    def run(self, operands: Arrays, results: Arrays) -> None:
+        if operands[0]:
+            raise self.error(self.message, self.line)
+
+
+@dataclass(frozen=True, eq=False)
 class InputCallback(Hosted):
     function: Callable[[], object]
     type: Type
@@ -177,7 +191,7 @@ class UserKernel(Hosted):
     kernel: Callable[..., object]
     inference: Callable[..., tuple[Type, ...]]
     size: Callable[..., int] | None = None
-    overwrites: int | None = None
+    reuses: int | None = None
 
     writes_operands = True  # a read-only array is another type to Numba, which a kernel's signature may not take
 
@@ -192,7 +206,7 @@ class UserKernel(Hosted):
         return () if self.size is None else (Type((self.size(*operands),), TOKEN.dtype),)
 
     def overwritten(self, result: int) -> int | None:
-        return self.overwrites if result == 0 else None
+        return self.reuses if result == 0 else None
 
     def run(self, operands: Arrays, results: Arrays) -> None:
         returned = self.kernel(*operands, *results)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import GraphError, InternalError
 from nbgraph.graph import Type
-from nbgraph.loops.tensors import Given, Uniform, View
+from nbgraph.loops.tensors import Blank, Given, Uniform, View
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
 from nbgraph.primitives.base import Primitive
@@ -102,3 +102,21 @@ class Full(Primitive):
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         number = Uniform((), result.dtype, (), self.value)
         return View(number, number.whole().layout.broadcast(result.extents))
+
+
+@dataclass(frozen=True)
+class Empty(Primitive):
+    """Memory for a loop or a branch to fill."""
+
+    type: Type
+
+    is_pure = False
+
+    def infer(self, *operands: Type) -> Type:
+        return self.type
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return np.zeros(self.type.extents, self.type.dtype)
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        return Blank(result.extents, result.dtype, ()).whole()

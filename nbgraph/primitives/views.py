@@ -9,6 +9,7 @@ import numpy as np
 from nbgraph.errors import IndexingError, ShapeError
 from nbgraph.graph import Type
 from nbgraph.memory.layout import BasicIndex, Layout
+from nbgraph.memory.views import view_from
 from nbgraph.primitives.base import DATA, SHAPE, Primitive, Role, ViewPrimitive, broadcast_shape
 
 
@@ -126,3 +127,42 @@ class Index(ViewPrimitive):
 
     def view(self, result: Type, layout: Layout) -> Layout:
         return layout.indexed(self.key)
+
+
+@dataclass(frozen=True)
+class Window(ViewPrimitive):
+    """Element `i` is the operand's element number `start + sum(i * steps)`, counted in C order."""
+
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+    start: int = 0
+
+    def infer(self, *operands: Type) -> Type:
+        return Type(self.shape, operands[0].dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        flat = operands[0].reshape(-1)
+        return view_from(flat, self._along(flat.strides[0], flat.dtype, 0))
+
+    def _along(self, pitch: int, dtype: np.dtype, offset: int) -> Layout:
+        return Layout(self.shape, [step * pitch for step in self.steps], dtype, offset + self.start * pitch)
+
+    def view(self, result: Type, layout: Layout) -> Layout | None:
+        strides = layout.coalesced().strides if layout.size > 1 else (0,)
+        return self._along(strides[0], layout.dtype, layout.offset) if len(strides) == 1 else None
+
+
+@dataclass(frozen=True)
+class Span(ViewPrimitive):
+    """The memory around an input, at this layout from its first element, with the gaps between its elements."""
+
+    layout: Layout
+
+    def infer(self, *operands: Type) -> Type:
+        return Type(self.layout.shape, operands[0].dtype)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return view_from(operands[0], self.layout)
+
+    def view(self, result: Type, layout: Layout) -> Layout:
+        return self.layout

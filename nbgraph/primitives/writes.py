@@ -9,10 +9,11 @@ import numpy as np
 from nbgraph.errors import ShapeError
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import BOOL, INT64
+from nbgraph.loops.scalars import CAST
 from nbgraph.loops.tensors import View, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, own_order
-from nbgraph.primitives.base import Primitive, arranged, broadcast_shape, mapped
+from nbgraph.primitives.base import DATA, ORDER, Primitive, Role, arranged, broadcast_shape, c_order, copied, mapped
 from nbgraph.primitives.sources import Constant, Full
 
 
@@ -65,7 +66,41 @@ class AddUpdate(Primitive):
         for term in others:
             total = mapped("add", result.dtype, order, total, term)
         target = arranged(dest, order)
-        return View(Write(target.layout.shape, result.dtype, (arranged(total, order),), "cast", target), dest.layout)
+        return View(Write.over(target, CAST, (arranged(total, order),)), dest.layout)
+
+
+class Assign(Primitive):
+    """Leaves its second operand in the memory of its first, which is an input or a view of one, after any others.
+
+    That input is the program's to write to. Often the value was computed there, and nothing is left to do.
+    """
+
+    is_pure = False
+
+    def roles(self, count: int) -> tuple[Role, ...]:
+        return DATA * 2 + ORDER * (count - 2)
+
+    def infer(self, *operands: Type) -> Type:
+        dest, value = operands[:2]
+        if dest.is_concrete and value.is_concrete and dest != value:
+            raise ShapeError(
+                f"A carry starts as {dest}, but a step makes it {value}. It must keep its shape and dtype."
+            )
+        return dest
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[1]
+
+    def order(self, result: Type, *operands: Layout) -> Order:
+        return own_order(operands[0])
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        dest, value, *tokens = operands
+        if not dest.layout.size or (dest.base.root, dest.layout) == (value.base.root, value.layout):
+            return value
+        value = copied(arranged(value, order), c_order(order))
+        write = Write.over(arranged(dest, order), CAST, (value,), after=tuple(token.base for token in tokens))
+        return View(write, dest.layout)
 
 
 @dataclass(frozen=True)

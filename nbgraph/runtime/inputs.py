@@ -58,13 +58,8 @@ def _converted(numbers: Any, dtype: np.dtype, user: str) -> np.ndarray:
 
 
 def require_writeable(array: AnyArray, user: str) -> None:
-    """Elements are surely distinct if each axis steps past all that the finer ones reach."""
     array = outline(array)
-    reach, is_repeated = array.itemsize, False
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        is_repeated |= extent > 1 and stride < reach
-        reach += stride * (extent - 1)
-    if not array.flags.writeable or (is_repeated and array.size):
+    if not array.flags.writeable or Layout.of(array).may_repeat:
         cause = "may repeat its elements" if array.flags.writeable else "is read-only"
         raise ReadOnlyError(f"{user} is written to, but its array {cause}. Give it a .copy().")
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.writing import write_result
 from nbgraph.graph import Type
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
-WAY_OUT = "Write it with supported operations, or compute it outside the compiled function and pass the result in."
+WAY_OUT = "Write it with supported operations, or run it as a step with ng.host_call."
 
 _signature = functools.cache(inspect.signature)
 
@@ -23,7 +24,7 @@ _signature = functools.cache(inspect.signature)
 def implements(*functions: Callable[..., Any]) -> Callable[[Rule], Rule]:
     """A rule names its parameters as NumPy does, and leaves out those that it does not support.
 
-    `out` only keeps its place among them: `call_rule` refuses it.
+    `out` only keeps its place among them: `call_rule` writes the result there.
     """
 
     def register(rule: Rule) -> Rule:
@@ -41,13 +42,14 @@ def described(arguments: Sequence[Any]) -> str:
 
 def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     try:
-        given = _signature(rule).bind(*positional, **keywords).arguments
+        bound = _signature(rule).bind(*positional, **keywords)
     except TypeError as error:
         accepted = ", ".join(_signature(rule).parameters)
         raise UnsupportedError(f"{name}({described(positional)}): {error}. It supports only: {accepted}.") from None
-    if given.get("out") is not None:
-        raise UnsupportedError(f"{name}: out= writes to an array, which is not supported. Use the returned value.")
-    return rule(*positional, **keywords)
+    if (out := bound.arguments.get("out")) is None:
+        return rule(*positional, **keywords)
+    bound.arguments["out"] = None
+    return write_result(name, out, rule(*bound.args, **bound.kwargs), "same_kind", broadcasts=False)
 
 
 def call_function(function: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -8,7 +8,7 @@ from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.sources import with_extras
 from nbgraph.frontend.var import Opr, Var, vars_of
 from nbgraph.graph import Note
-from nbgraph.primitives import AddUpdate, Callback, Input, Node, ShapeHint, Stateful, Value
+from nbgraph.primitives import AddUpdate, Check, Input, Node, ShapeHint, Stateful, Value
 
 
 @overload
@@ -175,7 +175,7 @@ class _Replacement:
 
 
 def _is_check(value: Value) -> bool:
-    return isinstance(value.node.operation, Callback) and value.node.operation.label == "check"
+    return isinstance(value.node.operation, Check)
 
 
 def _made_again(graph: Graph, node: Node, note: Note, operands: Sequence[Value]) -> Node:

@@ -19,13 +19,15 @@ from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in
+from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.trace import Trace
-from nbgraph.frontend.tracing.tracer import Cell, Tracer
+from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import common_order
 from nbgraph.memory.views import view_from
+from nbgraph.runtime.arrays import on_host
 from nbgraph.schedule import Output
 
 _IMMUTABLE = (types.NoneType, int, float, complex, str, bytes, range, np.generic, np.dtype, type, enum.Enum)
@@ -40,14 +42,18 @@ class _Leaf:
     source: int
     layout: Layout | None = None
     writeable: bool = True
+    shift: tuple[int, int] | None = None  # the source that says by how many steps it has moved, and the bytes of each
 
     def of(self, sources: Sequence[Any]) -> Any:
-        source = sources[self.source]
-        if self.layout is None:
+        source, layout = sources[self.source], self.layout
+        if layout is None:
             return source
+        if self.shift is not None:
+            moved = int(on_host(sources[self.shift[0]])) * self.shift[1]
+            layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset + moved)
         if isinstance(source, DeviceArray):
-            return source.view(self.layout)
-        return view_from(np.asarray(source), self.layout, self.writeable)
+            return source.view(layout)
+        return view_from(np.asarray(source), layout, self.writeable)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,17 +109,21 @@ class Results:
         return _Leaf(self._source(lambda owners: leaf))
 
     def _traced(self, tracer: Tracer) -> _Leaf:
-        cell: Cell = tracer._cell
-        if cell.argument is not None:
-            source = self._source(operator.itemgetter(1 + cell.argument))
-            is_itself = tracer is self._trace.arguments[cell.argument]
-            return _Leaf(source) if is_itself else _Leaf(source, tracer._layout, tracer._is_writeable)
-        if cell.order is None or (self._sharers[cell] == 1 and tracer._is_writeable) or tracer._is_scalar:
-            output = Output(tracer._value, common_order([tracer._layout]))
-            return _Leaf(self._output(output, as_scalar=tracer._is_scalar))
-        if cell not in self._shared:
-            self._shared[cell] = self._output(Output(cell.value, cell.order))
-        return _Leaf(self._shared[cell], tracer._layout, tracer._is_writeable)
+        cell, layout, writeable = tracer._cell, tracer._layout, tracer._is_writeable
+        if isinstance(cell, ArgumentCell) and cell.members[0].position >= 0:
+            if (argument := tracer._argument) is None:  # a NumPy scalar
+                return _Leaf(self._source(operator.itemgetter(1 + cell.members[0].position)))
+            source, itself = self._source(operator.itemgetter(1 + argument)), self._trace.arguments[argument]
+            if tracer is itself:
+                return _Leaf(source)
+            layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset - itself._layout.offset)
+        elif isinstance(cell, ArgumentCell) or (self._sharers[cell] == 1 and writeable) or tracer._is_scalar:
+            return _Leaf(self._output(Output(tracer._value, common_order([layout])), as_scalar=tracer._is_scalar))
+        elif (source := self._shared.get(cell, -1)) < 0:
+            source = self._shared[cell] = self._output(Output(cell.value, cell.order))
+        if tracer._shift is None:
+            return _Leaf(source, layout, writeable)
+        return _Leaf(source, layout, writeable, (self._output(Output(tracer._shift.value)), cell.pitch))
 
     def _number(self, number: TracedNumber) -> _Leaf:
         trace, kind = self._trace, type(number._number)

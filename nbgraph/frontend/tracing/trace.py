@@ -4,22 +4,36 @@ import contextlib
 import gc
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from nbgraph.errors import TraceError
+from nbgraph.errors import TraceError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
+from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Member
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.prelude import Prelude
-from nbgraph.frontend.tracing.tracer import Cell, Tracer
+from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.primitives import Broadcast, Cast, Full, Hosted, Input, Node, Primitive, Value, ViewPrimitive
-from nbgraph.primitives.base import supported
+from nbgraph.primitives import (
+    Assign,
+    Broadcast,
+    Cast,
+    Control,
+    Full,
+    Input,
+    Node,
+    Primitive,
+    Span,
+    Value,
+    ViewPrimitive,
+)
+from nbgraph.primitives.base import c_order, supported
 from nbgraph.runtime.arrays import AnyArray, layout_of
 
 _thread = threading.local()
@@ -29,17 +43,27 @@ def current_trace() -> "Trace | None":
     return getattr(_thread, "trace", None)
 
 
+def _plain_array_written() -> UnsupportedError:
+    return UnsupportedError(
+        "The function writes a traced value into a plain array, which later calls would not repeat. "
+        "Pass that array as an argument, or write to a copy that np.array makes inside the function."
+    )
+
+
 class Trace(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.is_open = False
         self.prelude = Prelude()
         self.arguments: list[Tracer] = []
+        self._argument_inputs: list[Node] = []
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.effects: list[Value] = []
         self.made: list[weakref.ref[Tracer]] = []
+        self.written: set[int] = set()  # the positions of arguments
+        self.journal: dict[Cell, tuple[Value, Layout]] | None = None  # if kept, each cell before its first write
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -55,8 +79,8 @@ class Trace(Builder):
 
     def has_escaped(self) -> bool:
         """After the run: whether the function has stored a traced array, as in `self.total = self.total + x`."""
-        self.arguments = [Tracer(self, x._value, x._cell, x._layout) for x in self.arguments]  # the function saw none
-        own = set(map(id, (*self.arguments, *self.numbers.values(), *self._latest_captures.values())))
+        self.arguments.clear()
+        own = set(map(id, (*self.numbers.values(), *self._latest_captures.values())))
 
         def is_any_alive() -> bool:
             return any(tracer() is not None and id(tracer()) not in own for tracer in self.made)
@@ -67,31 +91,52 @@ class Trace(Builder):
 
     @property
     def inputs(self) -> tuple[Node, ...]:
-        return tuple(tracer._value.node for tracer in (*self.arguments, *self.numbers.values()))
+        return (*self._argument_inputs, *(tracer._value.node for tracer in self.numbers.values()))
 
-    def stand_in(self, leaf: Any) -> Any:
-        """What the function gets in place of this argument."""
-        if is_number(leaf):
-            name = self.prelude.parameter()
-            self.number_input(name, np.dtype(np.float64 if type(leaf) is float else np.int64))
-            return TracedNumber(self, name, leaf)
-        if not is_array(leaf):
-            return leaf
-        tracer = self._input(leaf, argument=len(self.arguments))
-        tracer._is_scalar = isinstance(leaf, np.generic)
-        self.arguments.append(tracer)
-        return tracer
+    def stand_ins(self, leaves: Sequence[Any]) -> list[Any]:
+        """What the function gets in place of these arguments."""
+        arrays = list(filter(is_array, leaves))
+        values = list(map(self._input, arrays))
+        self._argument_inputs, cells = [value.node for value in values], {}
+        for group in sharing_groups(arrays):
+            cell = ArgumentCell([Member(at, values[at], layout) for at, layout in group.items()])
+            cells.update({at: (cell, layout) for at, layout in group.items()})
+        for at, array in enumerate(arrays):
+            self.arguments.append(tracer := Tracer(self, *cells[at], values[at]))
+            vars(tracer).update({"_is_scalar": True} if isinstance(array, np.generic) else {"_argument": at})
+        tracers = iter(self.arguments)
+        return [self._number_for(x) if is_number(x) else next(tracers) if is_array(x) else x for x in leaves]
 
-    def _input(self, array: AnyArray, argument: int | None = None) -> Tracer:
-        dtype = supported(array.dtype, "An array")
-        value = Value(self._node(Input(Type(array.shape, dtype), layout=layout_of(array))))
-        return Tracer(self, value, Cell(value, argument=argument), Layout(array.shape, array.strides, array.dtype))
+    def _number_for(self, number: float) -> TracedNumber:
+        name = self.prelude.parameter()
+        self.number_input(name, np.dtype(np.float64 if type(number) is float else np.int64))
+        return TracedNumber(self, name, number)
+
+    def _input(self, array: AnyArray) -> Value:
+        return self._emit(Input(Type(array.shape, supported(array.dtype, "An array")), layout=layout_of(array)))
+
+    def will_write(self, cell: Cell) -> None:
+        if self.journal is not None:
+            self.journal.setdefault(cell, (cell.value, cell.layout))
+
+    def write_backs(self) -> tuple[list[Value], dict[Node, Node]]:
+        """The effects that leave new contents in the arguments, and what the inputs that share those are read from."""
+        effects, bound = list[Value](), dict[Node, Node]()
+        for cell in dict.fromkeys(self.arguments[at]._cell for at in sorted(self.written)):
+            assert isinstance(cell, ArgumentCell)
+            first, *others = cell.members
+            before, after = self._emit(Span(cell.span), first.value), cell.contents(self._emit)[0]
+            bound.update({x.value.node: Node(cell.window_of(x), [before], x.value.node.source) for x in others})
+            for window in (cell.window_of(member) for member in cell.members if member.position in self.written):
+                places = self._emit(window, before), self._emit(window, after)
+                effects.append(self._emit(Assign(), *places, *self.effects[-1:]))
+        return effects, bound
 
     def number_input(self, expression: str, dtype: np.dtype) -> Tracer:
         self.require_own()
         position = self.prelude.export(expression)
         if position not in self.numbers:
-            self.numbers[position] = self._input(np.zeros((), dtype))
+            self.numbers[position] = Tracer.new(self, self._input(np.zeros((), dtype)), ())
         return self.numbers[position]
 
     def open_prelude(self, *operands: object) -> Prelude:
@@ -107,23 +152,18 @@ class Trace(Builder):
 
     def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
         self.require_own(*operands)
-        tracers = [operand for operand in operands if type(operand) is Tracer]
-        if not isinstance(primitive, Hosted):
-            return [self._result(Value(self._node(primitive, *tracers)), tracers)]
+        if not (primitive.has_effects or isinstance(primitive, Control)):
+            return [self._result(Value(self._node(primitive, *operands)), cast("Sequence[Tracer]", operands))]
         # As in the plain function, a host step runs whether or not its result is used, and after the one before it.
-        earlier = [Handle(self, token) for token in self.effects[-1:]]
-        outputs = self._node(primitive, *tracers, *earlier).outputs
-        self.effects.append(outputs[-1])
-        return [Tracer.new(self, value, tuple(range(len(value.type.shape)))) for value in outputs]
+        outputs = self._noted(Node(primitive, [*(x._value for x in operands), *self.effects[-1:]])).outputs
+        self.effects += outputs[-1:] * primitive.has_effects
+        return [Tracer.new(self, value, c_order(value.type.shape)) for value in outputs]
 
-    def _result(self, value: Value, tracers: list[Tracer]) -> Tracer:
+    def _result(self, value: Value, tracers: Sequence[Tracer]) -> Tracer:
         primitive = value.node.operation
         is_view = isinstance(primitive, ViewPrimitive) and primitive.is_pure
         if is_view and (layout := cast(ViewPrimitive, primitive).view(value.type, tracers[0]._layout)):
-            viewed = tracers[0]
-            cell = Cell(viewed._value, ()) if viewed._is_scalar else viewed._cell  # NumPy first makes it an array
-            writeable = viewed._is_writeable and not isinstance(primitive, Broadcast)
-            return Tracer(self, value, cell, layout, writeable=writeable)
+            return tracers[0]._view(layout, value, writeable=not isinstance(primitive, Broadcast))
         layouts = [tracer._layout for tracer in tracers]
         result = Tracer.new(self, value, primitive.order(value.type, *layouts))
         if isinstance(primitive, Cast | Full):  # NumPy stores neither, so what they repeat has no say in an axis order
@@ -138,6 +178,8 @@ class Trace(Builder):
         key = id(owner), place_in(owner, array)
         tracer = self._latest_captures.get(key)
         if tracer is None or not self.captures[tracer._value.node].is_current(owner):
-            tracer = self._latest_captures[key] = self._input(array)
-            self.captures[tracer._value.node] = Capture(array)
+            value, layout = self._input(array), Layout.of(array)
+            tracer = self._latest_captures[key] = Tracer(self, ArgumentCell([Member(-1, value, layout)]), layout, value)
+            tracer._cell.refusal = _plain_array_written
+            self.captures[value.node] = Capture(array)
         return tracer

@@ -1,53 +1,66 @@
 """What `jit` hands to a function in place of an array. It knows where NumPy would have each element."""
 
+import operator
 import weakref
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbgraph.errors import DTypeError, ShapeError, UnsupportedError
+from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.operands import broadcast, cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
+from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
+from nbgraph.graph import Shape
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, dense, own_order
-from nbgraph.primitives import Value
+from nbgraph.primitives import Broadcast, Take, Value
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
 
 
-@dataclass(eq=False)
-class Cell:
-    """A block of NumPy's memory: an argument's, a captured array's, or that of a new value in this order of axes."""
-
-    value: Value
-    order: Order | None = None
-    argument: int | None = None
-    tracers: "list[weakref.ref[Tracer]]" = field(default_factory=list)
+def _in_place(name: str) -> Callable[[Any, Any], Any]:
+    """A NumPy scalar cannot change, so `total += x` rebinds it."""
+    plain, writing = getattr(operator, f"__{name}__"), getattr(Array, f"__i{name}__")
+    return lambda self, other: (plain if self._is_scalar else writing)(self, other)
 
 
 class Tracer(Array):
-    _builder: "Trace"
-    _layout: Layout
-    _is_writeable: bool
+    """A view of a cell. Its value is read again whenever the cell has been written to."""
 
-    def __init__(self, trace: "Trace", value: Value, cell: Cell, layout: Layout, *, writeable: bool = True) -> None:
-        super().__init__(trace, value)
-        vars(self).update(_layout=layout, _is_writeable=writeable)
-        self._move_into(cell)
+    _builder: "Trace"
+    _cell: Cell
+    _layout: Layout
+    _read: tuple[int, Value | None]  # a version of the cell, and this view of it
+    _shift: Shift | None = None
+    _argument: int | None = None  # the one of which it is a view
+    _is_writeable = True
+    _has_fixed_shape = True
+
+    def __init__(self, trace: "Trace", cell: Cell, layout: Layout, value: Value | None = None) -> None:
+        vars(self).update(_builder=trace, _cell=cell, _layout=layout, _read=(cell.version, value))
         trace.made.append(weakref.ref(self))
 
     @classmethod
     def new(cls, trace: "Trace", value: Value, order: Order) -> "Tracer":
-        return cls(trace, value, Cell(value, order), dense(value.type.extents, value.type.dtype, order))
+        layout = dense(*value.type, order)
+        return cls(trace, Cell(value, layout), layout, value)
 
-    def _move_into(self, cell: Cell) -> None:
-        self._cell = cell
-        if cell.order is not None:
-            cell.tracers.append(weakref.ref(self))
+    def _view(self, layout: Layout, value: Value | None = None, *, writeable: bool = True) -> "Tracer":
+        cell = Cell(self._value, self._layout) if self._is_scalar else self._cell  # NumPy first makes it an array
+        view = Tracer(self._builder, cell, layout, value)
+        vars(view).update(_shift=self._shift, _argument=self._argument, _is_writeable=writeable and self._is_writeable)
+        return view
+
+    @property
+    def _value(self) -> Value:  # type: ignore[override]
+        (version, value), cell = self._read, self._cell
+        if value is None or version != cell.version:
+            value = cell.read(self._builder._emit, self._layout, self._shift)
+            self._read = cell.version, value
+        return value
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -55,11 +68,19 @@ class Tracer(Array):
         return self.dtype.type if self._is_scalar else np.ndarray
 
     @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._layout.dtype
+
+    @property
     def strides(self) -> tuple[int, ...]:
         return self._layout.strides
 
     def __repr__(self) -> str:
-        return f"a traced {self._value.type}"
+        return f"a traced {self.dtype}[{', '.join(map(str, self.shape))}]"
 
     def __format__(self, specification: str) -> str:
         return repr(self)
@@ -71,6 +92,15 @@ class Tracer(Array):
         may_be_root = isinstance(exponent, float | np.floating) and (isinstance(exponent, Handle) or exponent == 0.5)
         return promoted("power", [self, exponent]) if may_be_root else np.power(self, exponent)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self._is_scalar:
+            raise UnsupportedError(f"{self!r} is a NumPy scalar, which has no items to assign to. Rebind its name.")
+        super().__setitem__(key, value)
+
+    __iadd__, __isub__, __imul__, __itruediv__, __imod__ = map(_in_place, ("add", "sub", "mul", "truediv", "mod"))
+    __ifloordiv__, __ipow__, __ilshift__, __irshift__ = map(_in_place, ("floordiv", "pow", "lshift", "rshift"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("and", "or", "xor"))
+
     def _as_scalar(self) -> Handle:
         if self.ndim or self._is_scalar:
             return self
@@ -79,30 +109,49 @@ class Tracer(Array):
         return scalar
 
     def _laid_out_as(self, other: Handle) -> Handle:
-        assert type(other) is Tracer
+        assert isinstance(other, Tracer)
         return Tracer.new(self._builder, self._value, own_order(other._layout))
 
     def _lies_in(self, order: str) -> bool:
         return self._layout.select_axes(range(self.ndim)[:: 1 if order == "C" else -1]).is_contiguous
 
-    def _written(self, user: str, result: Handle) -> Handle:
-        """A write that no other array can see only gives this one a new value."""
-        if self._is_scalar:
-            return result
-        is_alone = all(tracer() is self or tracer() is None for tracer in self._cell.tracers)
-        if self._cell.order is None or not is_alone or not self._is_writeable:
-            raise UnsupportedError(
-                f"{user} would write into {self!r}, which is an argument or shares its memory with another array. "
-                "That is not supported: write a = a + b in place of a += b."
-            )
-        result, _ = broadcast(user, [result, self])
-        if result.shape != self.shape:
-            raise ShapeError(
-                f"{user}: a result of shape {result.shape} does not fit into shape {self.shape}. Write a = a + b."
-            )
-        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
-            raise DTypeError(f"{user}: a {result.dtype} result cannot be written into {self!r}. Convert with astype.")
-        written = Tracer.new(self._builder, cast(result, self.dtype)._value, own_order(self._layout))
-        self._value, self._layout = written._value, written._layout
-        self._move_into(written._cell)
-        return self
+    def _row(self, index: Handle) -> Handle:
+        trace, (extent, *_), (stride, *_) = self._builder, self._layout.shape, self._layout.strides
+        steps = stride // self._cell.pitch if extent > 1 else 0
+        first = extent - 1 if steps < 0 else 0  # so that a shift is never negative
+        row = self._view(self._layout.indexed((first, *[slice(None)] * (self.ndim - 1))))
+        given: Any = index
+        forwards: Any = np.where(given < 0, given + extent, given)
+        shift, reach = (forwards - first) * steps, (extent - 1) * abs(steps)
+        if self._shift is not None:
+            shift, reach = shift + Tracer.new(trace, self._shift.value, ()), reach + self._shift.reach
+        row._shift = Shift(shift._value, reach)
+        row._read = row._cell.version, trace._emit(Take(1), self._value, index._value)
+        return row
+
+    def _write(self, user: str, values: Handle, *indices: Handle, function: str | None = None) -> None:
+        trace, cell, layout, shift = self._builder, self._cell, self._layout, self._shift
+        trace.require_own(values, *indices)
+        if cell.refusal is not None:
+            raise cell.refusal()
+        if not self._is_writeable or layout.may_repeat:
+            cause = "repeats its elements" if self._is_writeable else "is read-only"
+            raise ReadOnlyError(f"{user}: {self!r} {cause}, so it cannot be written to. Write to a .copy().")
+        if self._argument is not None:
+            trace.written.add(self._argument)
+        if 0 in values.shape or (not indices and function is None and self._is(values)):
+            return
+        operands = [values._value, *(index._value for index in indices)]
+        if shift is not None:
+            spread = indices and trace._emit(Broadcast(indices[0]._value.type.extents), shift.value)
+            operands.insert(1, spread or shift.value)
+        count = len(operands) - 1
+        if isinstance(cell, ArgumentCell):  # a check that fails must leave the caller's array as NumPy would
+            operands += trace.effects[-1:]
+        trace.will_write(cell)
+        cell.write(trace._emit, layout, shift, operands, count, function)
+
+    def _is(self, other: Handle) -> bool:
+        """`x[1:] += y` ends by assigning the view to itself."""
+        place = self._cell, self._layout, self._shift
+        return isinstance(other, Tracer) and (other._cell, other._layout, other._shift) == place

@@ -4,11 +4,12 @@ import contextlib
 import inspect
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbgraph.backends.cpu.native import Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
 from nbgraph.frontend.randomness import forbid_random_draws
+from nbgraph.frontend.tracing.aliasing import Aliasing
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
@@ -17,22 +18,35 @@ from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
 
 
-def trace_variant(
-    function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options
-) -> Variant:
+class Traced(NamedTuple):
+    signature: Signature  # that the call had. The variant's may demand more
+    variant: Variant
+    aliasing: Aliasing
+
+
+def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
     trace = Trace()
     with forbid_random_draws(function, *arguments.statics), trace.running():
         results = _run(function, arguments, trace)
+        write_backs, bound = trace.write_backs()
+    if bound and options.gpu is not None and not arguments.is_on_device:
+        raise UnsupportedError(
+            "The function writes to an argument that shares memory with another, and each would be copied to the GPU "
+            "by itself. Pass views of one array that lies there, as ng.to_device makes it."
+        )
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
-    source = Source(trace.inputs, tuple(results.outputs), tuple(trace.effects), trace._notes)
-    captured = {node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()}
-    recording, _ = compile_source(source, captured, options)  # a trace knows every shape, so it has one stage
-    return Variant(signature, trace.prelude.function(), results.present(recording, len(source.inputs)))
+    source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
+    bound.update({node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()})
+    recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
+    aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
+    presented = results.present(recording, len(source.inputs))
+    variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
+    return Traced(signature, variant, aliasing)
 
 
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:
-    stand_ins = list(map(trace.stand_in, arguments.leaves))
+    stand_ins = trace.stand_ins(arguments.leaves)
     positional, keywords = arguments.rebuilt(stand_ins)
     try:
         results = Results(trace, function(*positional, **keywords), arguments.statics)

@@ -38,17 +38,13 @@ def test_an_update_of_a_scalar_or_a_number_rebinds():
 @pytest.mark.parametrize(
     ("function", "builtin"),
     [
-        (lambda x: operator.iadd(x, 1), TypeError),
-        (lambda x: operator.iadd(x[0], 1), TypeError),
-        (lambda x: (y := x * 2, operator.iadd(y[0], 1)), TypeError),
-        (lambda x: (y := x * 2, y.T, operator.iadd(y, 1)), TypeError),
-        (lambda x: operator.iadd(np.broadcast_to(x * 2, x.shape), 1), TypeError),
+        (lambda x: operator.iadd(np.broadcast_to(x * 2, x.shape), 1), ValueError),
         (lambda x: operator.iadd(np.zeros((3, 4)), x), TypeError),
         (lambda x: operator.iadd(x.astype(int), 0.5), TypeError),
         (lambda x: operator.iadd(x[0] * 2, x), ValueError),
     ],
 )
-def test_an_update_that_others_would_see_or_that_does_not_fit_is_refused(function, builtin):
+def test_an_update_that_does_not_fit_is_refused(function, builtin):
     with pytest.raises(ng.Error) as caught:
         traced(function, X)
     assert isinstance(caught.value, builtin)
