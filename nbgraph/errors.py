@@ -75,6 +75,10 @@ class DomainError(Error, ValueError):
     """A value lies outside what the operator accepts, such as a negative integer exponent."""
 
 
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix is singular, or has another property that a factorisation cannot do with."""
+
+
 class RangeError(Error, builtins.OverflowError):
     """A Python number does not fit the dtype that it must take."""
 

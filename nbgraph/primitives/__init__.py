@@ -7,6 +7,7 @@ from nbgraph.primitives.forwarding import Forward
 from nbgraph.primitives.hosted import Callback, Check, HostCall, Hosted, InputCallback, Sleep, UserKernel
 from nbgraph.primitives.indexed import Cumulate, Iota, Put, Take
 from nbgraph.primitives.interpreter import interpret
+from nbgraph.primitives.routines import Routine
 from nbgraph.primitives.shaped import Count, IndexByValues, ReduceTo, ShapeHint, ShapeOf, ToShape
 from nbgraph.primitives.sources import Constant, Empty, Full, Held, Input, Stateful
 from nbgraph.primitives.views import Broadcast, Index, Reshape, Span, Transpose, Window
@@ -46,6 +47,7 @@ __all__ = [
     "Reduce",
     "ReduceTo",
     "Reshape",
+    "Routine",
     "Scan",
     "SetOneHot",
     "ShapeHint",
