@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from nbgraph.loops.numbers import BOOL, Number, where
 
 
@@ -129,3 +131,69 @@ def sigmoid(a: Number) -> Number:
 def log_add_exp(a: Number, b: Number) -> Number:
     gap = where(a == b, 0, -absolute(a - b))  # equal infinities have no difference
     return maximum(a, b) + gap.apply("exp").apply("log1p")
+
+
+def log_add_exp2(a: Number, b: Number) -> Number:
+    gap = where(a == b, 0, -absolute(a - b))
+    return maximum(a, b) + where(a == b, 1, gap.apply("exp2").apply("log1p") * math.log2(math.e))
+
+
+def _magnitude(a: Number) -> Number:
+    """Unsigned, so that the lowest integer has one too."""
+    return absolute(a).astype(np.dtype(f"u{a.dtype.itemsize}"))
+
+
+def gcd(a: Number, b: Number) -> Number:
+    return _magnitude(a).apply("gcd", _magnitude(b)).astype(a.dtype)
+
+
+def lcm(a: Number, b: Number) -> Number:
+    first, second = _magnitude(a), _magnitude(b)
+    return (_truncated_division(first, first.apply("gcd", second))[0] * second).astype(a.dtype)
+
+
+def count_bits(a: Number) -> Number:
+    """Each round adds neighbouring fields into one of twice the width."""
+    counts, width = _magnitude(a), 8 * a.dtype.itemsize
+    for field in (1 << power for power in range(width.bit_length() - 1)):
+        lower = ((1 << width) - 1) // ((1 << field) + 1)
+        counts = (counts & lower) + (counts.apply("shift_right", field) & lower)
+    return counts.astype(a.dtype)
+
+
+def _bits(a: Number) -> Number:
+    return a.apply("reinterpret", dtype=np.dtype(f"i{a.dtype.itemsize}"))
+
+
+def next_after(a: Number, b: Number) -> Number:
+    """Floats of one sign are ordered as their bits are."""
+    bits = _bits(a)
+    moved = where((a < b) ^ (a < 0), bits + 1, bits - 1).apply("reinterpret", dtype=a.dtype)
+    least = a.like(float(np.finfo(a.dtype).smallest_subnormal)).apply("copysign", b)
+    return where(is_nan(a) | is_nan(b), math.nan, where(a == b, b, where(a == 0, least, moved)))
+
+
+def binary_exponent(a: Number) -> Number:
+    """That of `frexp`, as a float."""
+    info = np.finfo(a.dtype)
+    is_subnormal = absolute(a) < float(info.tiny)
+    field = _bits(absolute(where(is_subnormal, a * 2.0**info.nmant, a))).apply("shift_right", info.nmant)
+    exponent = where(is_subnormal, field - info.nmant, field) + info.minexp
+    return where(is_finite(a) & (a != 0), exponent.astype(np.dtype(np.int32)).astype(a.dtype), 0)
+
+
+LONGEST_SCALING = 4096
+"""So many doublings or halvings take any float out of range."""
+
+
+def scale(a: Number, b: Number) -> Number:
+    """`a * 2**trunc(b)`. Steps down stop short of the subnormals, so that only the last product is rounded."""
+    info = np.finfo(a.dtype)
+    lowest, highest = info.minexp, info.maxexp - 1
+    bounded = where(absolute(b) < LONGEST_SCALING, b, a.like(LONGEST_SCALING).apply("copysign", b))
+    left = where(is_nan(b), 0, bounded).astype(np.dtype(np.int32)).astype(np.dtype(f"i{a.dtype.itemsize}"))
+    for down in (lowest + info.nmant + 1, lowest + info.nmant + 1, lowest):
+        step = where(left > highest, highest, where(left < lowest, down, left))
+        a = a * (step + highest).apply("shift_left", info.nmant).apply("reinterpret", dtype=a.dtype)
+        left = left - step
+    return a

@@ -22,7 +22,9 @@ class Machine(Protocol):
     | quotient | of integers, truncated; the divisor is neither 0 nor -1 |
     | shift_left shift_right | by less than the width |
     | integer_power | wraps; the exponent is not negative |
+    | gcd | of unsigned integers; that of 0 and 0 is 0 |
     | cast | as in C, but any nonzero number is true |
+    | reinterpret | the bits of a float as the signed integer of its width, or the other way |
 
     Any other name is the function of C's math library that has that name.
     """

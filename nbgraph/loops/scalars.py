@@ -58,6 +58,11 @@ def _sigmoid(x: np.ndarray) -> Any:
     return np.where(x < 0, small, 1) / (1 + small)
 
 
+def _scale(x: np.ndarray, exponent: np.ndarray) -> Any:
+    bounded = np.clip(np.nan_to_num(exponent), -formulas.LONGEST_SCALING, formulas.LONGEST_SCALING)
+    return np.ldexp(x, bounded.astype(np.int32))
+
+
 def _mul_add3(a: Number, b: Number, c: Number) -> Number:
     return formulas.add(formulas.multiply(a, b), c)
 
@@ -122,6 +127,9 @@ _ROWS = [
     _ufunc(np.invert, BITS, operator.invert),
     _ufunc(np.left_shift, INTEGERS, partial(formulas.shift, "shift_left"), 3),
     _ufunc(np.right_shift, INTEGERS, partial(formulas.shift, "shift_right"), 3),
+    _ufunc(np.gcd, INTEGERS, formulas.gcd, 200),
+    _ufunc(np.lcm, INTEGERS, formulas.lcm, 240),
+    _ufunc(np.nextafter, FLOATS, formulas.next_after, 12),
     _ufunc(np.exp, FLOATS, "exp", 16),
     _ufunc(np.exp2, FLOATS, "exp2", 16),
     _ufunc(np.expm1, FLOATS, "expm1", 20),
@@ -130,6 +138,7 @@ _ROWS = [
     _ufunc(np.log10, FLOATS, "log10", 24),
     _ufunc(np.log1p, FLOATS, "log1p", 30),
     _ufunc(np.logaddexp, FLOATS, formulas.log_add_exp, 50),
+    _ufunc(np.logaddexp2, FLOATS, formulas.log_add_exp2, 50),
     _ufunc(np.sin, FLOATS, "sin", 24),
     _ufunc(np.cos, FLOATS, "cos", 24),
     _ufunc(np.tan, FLOATS, "tan", 36),
@@ -151,6 +160,9 @@ _ROWS = [
     _ufunc(np.deg2rad, FLOATS, _radians),
     _from_math(math.erf),
     _from_math(math.erfc),
+    Function("count_bits", 1, INTEGERS, lambda x: np.bitwise_count(x).astype(x.dtype), formulas.count_bits, 15),
+    Function("binary_exponent", 1, FLOATS, lambda x: np.frexp(x)[1].astype(x.dtype), formulas.binary_exponent, 12),
+    Function("scale", 2, FLOATS, _scale, formulas.scale, 15),
     Function("where", 3, ALL, np.where, where),
     Function("relu", 1, ALL, _relu, formulas.relu),
     Function("sigmoid", 1, FLOATS, _sigmoid, formulas.sigmoid, 28),

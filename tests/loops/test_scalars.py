@@ -13,7 +13,7 @@ from tests.compare import assert_same
 
 EXACT_BUT_COSTLY = {"floor_divide", "remainder", "fmod"}
 COST_OF_A_POLYNOMIAL = 16
-CANCELLING = {"logaddexp": np.log(2).item()}  # a term up to this size cancels near a result of 0, in NumPy too
+CANCELLING = {"logaddexp": np.log(2).item(), "logaddexp2": 1.0}  # terms up to this size cancel near 0, in NumPy too
 TIES_OF_ZEROS = {"maximum", "minimum", "fmax", "fmin", "relu", "fuse_add_relu"}
 
 

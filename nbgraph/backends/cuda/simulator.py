@@ -51,6 +51,9 @@ def _libdevice() -> dict[str, Callable[..., Any]]:
         names |= {f"{letter}add_rn": operator.add, f"{letter}mul_rn": operator.mul}
         for integer, dtype in ("int", np.int32), ("ll", np.int64), ("ull", np.uint64):
             names[f"{word}2{integer}_rz"] = operator.methodcaller("astype", dtype)
+    for real, whole, code in ("float", "int", "4"), ("double", "longlong", "8"):
+        names[f"{real}_as_{whole}"] = operator.methodcaller("view", f"i{code}")
+        names[f"{whole}_as_{real}"] = operator.methodcaller("view", f"f{code}")
     return names
 
 

@@ -23,6 +23,17 @@ def _integer_power(base: Vector, exponent: Vector) -> Vector:
     return result.value
 
 
+def _gcd(a: Vector, b: Vector) -> Vector:
+    """Euclid's way. A lane that is done divides by 1, and keeps its answer."""
+    lanes = max(a.lanes, b.lanes)
+    last, rest = Variable(a.spread(lanes)), Variable(b.spread(lanes))
+    with a.code.forever() as loop:
+        goes_on = rest.value != 0
+        loop.leave_if(~goes_on.any())
+        last.value, rest.value = select(goes_on, rest.value, last.value), last.value % select(goes_on, rest.value, 1)
+    return last.value
+
+
 def _fmod(a: Vector, b: Vector) -> Vector:
     """LLVM calls the C library for each lane. Its result is exact, and so are NumPy's `%` and `//`."""
     with a.code.relaxed():
@@ -61,6 +72,7 @@ _INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "shift_left": operator.lshift,
     "shift_right": operator.rshift,
     "integer_power": _integer_power,
+    "gcd": _gcd,
     "fmod": _fmod,
     **{name: _intrinsic(name) for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")},
     **FUNCTIONS,
@@ -82,4 +94,6 @@ class VectorMachine:
     def instruction(self, name: str, dtype: np.dtype, operands: tuple[Number, ...]) -> Vector:
         if name == "cast":
             return _cast(operands[0].raw, dtype)
+        if name == "reinterpret":
+            return operands[0].raw.view(dtype)  # type: ignore[no-any-return]
         return _INSTRUCTIONS[name](*(operand.raw for operand in operands))

@@ -15,6 +15,13 @@ _ON_BOOLS = {**_LOGIC, "less": "~{} & {}", "less_equal": "~{} | {}", "equal": "~
 _ON_INTEGERS = {**_LOGIC, **_ARITHMETIC, "shift_left": "{} << {}", "shift_right": "{} >> {}"}
 _ON_FLOATS = {**_ARITHMETIC, "divide": "{} / {}"}
 
+_REINTERPRETED = {
+    "float32": "int_as_float",
+    "float64": "longlong_as_double",
+    "int32": "float_as_int",
+    "int64": "double_as_longlong",
+}
+
 _ROUNDED = {"add": "add_rn({}, {})", "subtract": "add_rn({}, -{})", "multiply": "mul_rn({}, {})"}
 """NVVM and ptxas contract plain operators into FMAs, but never an operation that states its rounding."""
 
@@ -40,6 +47,8 @@ class SourceMachine:
         first, names = operands[0], [operand.raw for operand in operands]
         if name == "cast":
             expression = self._cast(first, dtype)
+        elif name == "reinterpret":
+            expression = f"{_REINTERPRETED[dtype.name]}({first.raw})"
         elif name == "where":
             expression = self._select(dtype, *names)
         elif first.kind == "b":
@@ -50,6 +59,8 @@ class SourceMachine:
             expression = self._on_floats(name, dtype, names)
         elif name == "quotient":
             expression = self._quotient(*operands).raw
+        elif name == "gcd":
+            expression = self._gcd(*operands).raw
         elif name == "integer_power":
             expression = self._power(*operands).raw
         else:
@@ -93,6 +104,13 @@ class SourceMachine:
             result, square, bits = variables.read()
             result = where((bits & 1) != 0, result * square, result)
             variables.write((result, square * square, bits.apply("shift_right", 1)))
+        return variables.read()[0]
+
+    def _gcd(self, a: Number, b: Number) -> Number:
+        variables = Variables(self, (a, b))
+        with self.code.block(f"while {variables.names[-1]} != {b.like(0).raw}"):
+            last, rest = variables.read()
+            variables.write((rest, last - self._quotient(last, rest) * rest))
         return variables.read()[0]
 
     def shuffled(self, value: Number, distance: int) -> Number:
