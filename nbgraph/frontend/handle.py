@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import Error, UnsupportedError, users_line
+from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
-from nbgraph.primitives import Cast, Check, Full, Node, Primitive, Reduce, Stateful, Take, Value
+from nbgraph.memory.layout import BasicIndex
+from nbgraph.primitives import Cast, Check, Full, Index, Node, Primitive, Reduce, Stateful, Take, Value
 
 
 class Handle:
@@ -58,6 +60,10 @@ class Handle:
             "np.concatenate, or use ng.jit."
         )
 
+    def _part(self, key: BasicIndex) -> "Handle":
+        """The view at a key that the caller has checked, for one who may only write to it."""
+        return self._apply(Index.of(key))
+
     def _row(self, index: "Handle") -> "Handle":
         """`self[index]` for an int64 with no axes that the caller has checked. NumPy would give a view."""
         return self._apply(Take(1), index)
@@ -95,11 +101,16 @@ class Deferred:
     @abstractmethod
     def _as_handle(self, dtype: np.dtype) -> Handle: ...
 
+    def _as_index(self, extent: int | None) -> "int | Handle":
+        """For an axis of this extent. The caller checks the range, unless the builder's facts settle it."""
+        return self._as_handle(INT64)
+
 
 class Builder(ABC):
     def __init__(self) -> None:
         self._notes: dict[int, Note] = {}  # by the ids of nodes
         self._extras: dict[Value, list[Value]] = {}  # whatever computes the key computes these too
+        self._facts = Facts()
         self._numbered = 0
         self._device: Device | None = None
 

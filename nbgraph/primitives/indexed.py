@@ -105,6 +105,14 @@ class Take(_Indexed):
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         return self._select(operands[0], operands[1:])
 
+    def order(self, result: Type, *operands: Layout) -> Order:
+        """The axes of the indices are outermost, and the others follow as they lie in `x`."""
+        if self.view is not None:
+            return c_order(result.shape)
+        strides, is_by_elements = operands[0].strides[self.indices :], operands[1].size == result.size
+        outer = common_order(operands[1:]) if is_by_elements else c_order(operands[1].shape)
+        return (*outer, *(len(outer) + axis for axis in sorted(range(len(strides)), key=lambda a: -abs(strides[a]))))
+
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         x, layout = self._viewed(operands[0])
         if isinstance(x.base, Uniform) or not layout.size:

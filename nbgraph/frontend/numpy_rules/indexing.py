@@ -2,15 +2,41 @@
 
 from typing import Any
 
+from nbgraph.errors import ShapeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.shapes import index
-from nbgraph.frontend.numpy_rules.writing import assign
+from nbgraph.frontend.numpy_rules.basic_indexing import are_integers, as_indices, expanded, index, resolved, view_at
+from nbgraph.frontend.numpy_rules.places import Cut, Place, entry, is_array
+from nbgraph.frontend.numpy_rules.writing import assign, stored
+
+_USER = "assignment"
+
+
+def entries_of(key: Any) -> tuple[Any, ...]:
+    return tuple(map(entry, key)) if isinstance(key, tuple) else (entry(key),)
 
 
 def select(x: Handle, key: Any) -> Handle:
-    return index(x, key)
+    entries = entries_of(key)
+    if not any(map(is_array, entries)):
+        return index(x, entries)
+    result = Place.of(x, Cut.of(x, entries)).read()
+    return result if any(item is ... for item in entries) else result._as_scalar()
 
 
 def assign_at(x: Handle, key: Any, value: Any) -> None:
-    items = key if isinstance(key, tuple) else (key,)
-    assign("assignment", index(x, items if any(item is ... for item in items) else (*items, ...)), value)
+    entries = entries_of(key)
+    if x._can_be_a_shape:
+        x._write(_USER, x)
+    if any(map(is_array, entries)):
+        Place.of(x, Cut.of(x, entries)).write(_USER, value)
+        return
+    items = resolved(x, expanded(x, entries))
+    is_element = are_integers(items) and not any(item is ... for item in entries)
+    if is_element and (value := stored(_USER, x, value, is_element=True)).ndim:
+        raise ShapeError(f"{_USER}: one element cannot take a sequence of shape {value.shape}. Give it one number.")
+    if not any(isinstance(item, Handle) for item in items):
+        assign(_USER, x._part(tuple(items)), value)
+    elif is_element:
+        x._write(_USER, value, *as_indices(x, items))
+    else:
+        assign(_USER, view_at(x, items), value)

@@ -6,9 +6,10 @@ import numpy as np
 
 from nbgraph.errors import ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.basic_indexing import index
 from nbgraph.frontend.numpy_rules.operands import cast, handles
 from nbgraph.frontend.numpy_rules.registry import described, implements
-from nbgraph.frontend.numpy_rules.shapes import copy, index, ravel
+from nbgraph.frontend.numpy_rules.shapes import copy, ravel
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, loop_dtypes
 from nbgraph.primitives import Matmul
 

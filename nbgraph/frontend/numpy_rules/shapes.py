@@ -2,14 +2,14 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, IndexingError, ShapeError, UnsupportedError
+from nbgraph.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.basic_indexing import index
 from nbgraph.frontend.numpy_rules.operands import (
     axes_of,
     axis_of,
@@ -25,43 +25,12 @@ from nbgraph.frontend.numpy_rules.operands import (
     pinned,
 )
 from nbgraph.frontend.numpy_rules.registry import described, implements
-from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, indexed, number_or_var, to_shape
+from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
 from nbgraph.graph import Shape
 from nbgraph.primitives import Broadcast, Concatenate, Copy, Count, Index, Reshape, ShapeOf, Transpose
 
 _ALL = slice(None)
-
-
-def _basic(item: Any) -> Any:
-    item = pinned(item)
-    if isinstance(item, slice):
-        parts = [end if end is None else number_or_var("slice", end) for end in (item.start, item.stop, item.step)]
-        if isinstance(parts[2], int) and parts[2] == 0:
-            raise DomainError("slice step cannot be zero")
-        return slice(*parts)
-    if isinstance(item, Handle) and item._can_be_a_shape and not item.ndim and item.dtype.kind in "iu":
-        return number_or_var("index", item)
-    if isinstance(item, Handle | np.ndarray | list | tuple | range | bool | np.bool_):
-        raise UnsupportedError(
-            f"Indexing by {described([item])} is not supported, only by integers, slices, None and '...'. "
-            "In place of a mask, use np.where."
-        )
-    if not (item is None or item is Ellipsis or hasattr(item, "__index__")):
-        raise IndexingError(f"An index must be an integer, a slice, None or '...', not {item!r}")
-    return item if item is None or item is Ellipsis else operator.index(item)
-
-
-def index(x: Handle, key: Any) -> Handle:
-    items = [_basic(item) for item in (key if isinstance(key, tuple) else (key,))]
-    ellipses = [at for at, item in enumerate(items) if item is Ellipsis]
-    left = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
-    if left < 0 or len(ellipses) > 1:
-        raise IndexingError(f"The index {key!r} has too many entries for shape {x.shape}")
-    at = ellipses[0] if ellipses else len(items)
-    items[at : at + 1] = [_ALL] * left
-    result = indexed(x, items)
-    return result if ellipses else result._as_scalar()
 
 
 def along(x: Handle, axis: int, item: int | slice) -> Handle:

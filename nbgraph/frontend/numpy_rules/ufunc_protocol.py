@@ -7,7 +7,8 @@ import numpy as np
 
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules import linear, reductions, shapes
+from nbgraph.frontend.numpy_rules import linear, reductions
+from nbgraph.frontend.numpy_rules.basic_indexing import index
 from nbgraph.frontend.numpy_rules.operands import handles
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule, described
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
@@ -41,4 +42,4 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
 
 
 def _crossed(a: Handle, b: Handle) -> list[Handle]:
-    return [shapes.index(a, (..., *[None] * b.ndim)), b]
+    return [index(a, (..., *[None] * b.ndim)), b]

@@ -1,22 +1,60 @@
 """NumPy's rules for storing into an array: how the value is cast, and how far it may broadcast."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DTypeError, ShapeError, UnsupportedError
-from nbgraph.frontend.handle import Handle
+from nbgraph.errors import DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import cast, converted, gather, handles, known
 from nbgraph.graph import Shape
 from nbgraph.loops.numbers import BOOL
-from nbgraph.primitives import Broadcast, Elementwise, Index
+from nbgraph.primitives import Broadcast, Concatenate, Constant, Elementwise, Full, Index, Reshape
 
 
 def fitted(user: str, target: Handle, value: Any, shape: Shape) -> Handle:
     """The value with the target's dtype and this shape. As in an assignment, any cast goes."""
-    builder, (_, operand) = gather(user, [target, value])
-    x = converted(builder, operand, target.dtype, user)
-    return _stretched(user, x, known(user, shape))
+    return _stretched(user, stored(user, target, value), known(user, shape))
+
+
+def stored(user: str, target: Handle, value: Any, *, is_element: bool = False) -> Handle:
+    """The value with the target's dtype. A Python number, also in a list, must fit that."""
+    if isinstance(value, Handle):
+        return cast(value, target.dtype)
+    builder, is_sequence = target._builder, isinstance(value, list | tuple | range)
+    if is_sequence and holds_traced(value):
+        rows = [stored(user, target, each) for each in value]
+        if len({row.shape for row in rows}) > 1:
+            raise ShapeError(f"{user}: the nested lists have different lengths. Give each the same.")
+        first, *others = (row._apply(Reshape((1, *known(user, row.shape)))) for row in rows)
+        return first._apply(Concatenate(0), *others)
+    if isinstance(value, Deferred):
+        if target.dtype.kind not in "iu" or math.isfinite(value._sample()):
+            return converted(builder, value, target.dtype, user)
+        value = value._pinned()
+    if is_sequence or type(value) in (bool, int, float) or (is_element and isinstance(value, np.number)):
+        array = _as_numpy_stores(user, value, target.dtype, is_sequence)
+        return builder._apply(Constant(array) if array.ndim else Full.of(array))
+    return converted(builder, gather(user, [target, value])[1][1], target.dtype, user)
+
+
+def holds_traced(items: Iterable[Any]) -> bool:
+    return any(isinstance(x, Handle | Deferred) or (isinstance(x, list | tuple) and holds_traced(x)) for x in items)
+
+
+def _as_numpy_stores(user: str, value: Any, dtype: np.dtype, is_sequence: bool) -> np.ndarray:
+    try:
+        with np.errstate(all="ignore"):
+            return np.array(value, dtype) if is_sequence else np.array([value], dtype).reshape(())
+    except (OverflowError, TypeError, ValueError) as error:
+        kind = (
+            RangeError if isinstance(error, OverflowError) else DTypeError if type(error) is TypeError else DomainError
+        )
+        raise kind(
+            f"{user}: the value cannot be stored as {dtype}: {error}. Write to an array of another dtype."
+        ) from None
 
 
 def _stretched(user: str, x: Handle, shape: tuple[int, ...]) -> Handle:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
 
 _FLOAT64: np.dtype = np.dtype(np.float64)
+_MOST_RUN_TIME_INDICES = 64
 
 
 def _is_scalar(thing: object) -> bool:
@@ -53,8 +54,9 @@ class TracedNumber(Deferred):
 
     _builder: "Trace"
 
-    def __init__(self, trace: "Trace", name: str, value: Any) -> None:
+    def __init__(self, trace: "Trace", name: str, value: Any, parameters: frozenset[str] = frozenset()) -> None:
         self._builder, self._name, self._number = trace, name, value
+        self._parameters = parameters or frozenset([name])  # of the prelude, from which it follows
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -66,6 +68,7 @@ class TracedNumber(Deferred):
 
     def _pinned(self) -> Any:
         prelude, value = self._builder.open_prelude(self), self._number
+        prelude.specialised |= self._parameters
         if value == 0 or value != value:  # `==` confuses the zeros, and knows no NaN
             prelude.require(f"repr({self._name}) == {prelude.constant(repr(value))}")
         else:
@@ -81,6 +84,17 @@ class TracedNumber(Deferred):
         whole = name if kind is int else f"int({name})"
         trace.open_prelude(self).require(f"{np.iinfo(dtype).min} <= {whole} <= {np.iinfo(dtype).max}")
         return cast(trace.number_input(whole, INT64), dtype)
+
+    def _as_index(self, extent: int | None) -> int | Handle:
+        """It stays a run-time value only if that is likely to spare traces: not as `n - 1` beside `range(n)`."""
+        trace, prelude = self._builder, self._builder.open_prelude(self)
+        is_settled = self._parameters <= prelude.specialised or len(trace.numbers) > _MOST_RUN_TIME_INDICES
+        if is_settled or extent is None or not -extent <= self._number < extent:
+            return int(self._pinned())
+        prelude.require(f"{-extent} <= {self._name} < {extent}")
+        index = self._as_handle(INT64)
+        trace._facts.promise(index._value, -extent, extent - 1)
+        return index
 
     def _derive(self, function: Callable[..., Any], template: str, operands: Sequence[Any]) -> Any:
         prelude = self._builder.open_prelude(*operands)
@@ -98,7 +112,8 @@ class TracedNumber(Deferred):
         )
         if function is operator.pow:  # the one operator whose result's type depends on values
             prelude.require(f"type({name}) is {prelude.constant(type(value))}")
-        return TracedNumber(self._builder, name, value)
+        parameters = frozenset(each for x in operands if type(x) is TracedNumber for each in x._parameters)
+        return TracedNumber(self._builder, name, value, parameters)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         if any(isinstance(x, Handle) for x in (*operands, *keywords.get("out", ()))):

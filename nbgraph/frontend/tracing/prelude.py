@@ -16,6 +16,7 @@ class Prelude:
         self._names: dict[str, str] = {}
         self._namespace: dict[str, Any] = {}
         self._exports: list[str] = []
+        self.specialised: set[str] = set()  # the parameters behind numbers whose values were needed
 
     def parameter(self) -> str:
         self._parameters.append(f"argument{len(self._parameters)}")

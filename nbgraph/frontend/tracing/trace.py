@@ -9,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from nbgraph.errors import TraceError, UnsupportedError
+from nbgraph.errors import Error, TraceError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
@@ -61,6 +61,9 @@ class Trace(Builder):
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.effects: list[Value] = []
+        self._checks: dict[
+            Value, tuple[int, Value]
+        ] = {}  # by what is tested: a position among the effects, and a token
         self.made: list[weakref.ref[Tracer]] = []
         self.written: set[int] = set()  # the positions of arguments
         self.journal: dict[Cell, tuple[Value, Layout]] | None = None  # if kept, each cell before its first write
@@ -158,6 +161,15 @@ class Trace(Builder):
         outputs = self._noted(Node(primitive, [*(x._value for x in operands), *self.effects[-1:]])).outputs
         self.effects += outputs[-1:] * primitive.has_effects
         return [Tracer.new(self, value, c_order(value.type.shape)) for value in outputs]
+
+    def _check(self, is_bad: Handle, error: type[Error], message: str) -> Value:
+        """An equal check covers this one while it is among the effects, which those of a finished body are not."""
+        tested = self._facts.original(is_bad._value)
+        at, token = self._checks.get(tested, (0, None))
+        if token is None or self.effects[at : at + 1] != [token]:
+            token = super()._check(is_bad, error, message)
+            self._checks[tested] = len(self.effects) - 1, token
+        return token
 
     def _result(self, value: Value, tracers: Sequence[Tracer]) -> Tracer:
         primitive = value.node.operation

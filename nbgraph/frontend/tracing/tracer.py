@@ -13,7 +13,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
 from nbgraph.graph import Shape
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import BasicIndex, Layout
 from nbgraph.memory.order import Order, dense, own_order
 from nbgraph.primitives import Broadcast, Take, Value
 
@@ -115,6 +115,9 @@ class Tracer(Array):
     def _lies_in(self, order: str) -> bool:
         return self._layout.select_axes(range(self.ndim)[:: 1 if order == "C" else -1]).is_contiguous
 
+    def _part(self, key: BasicIndex) -> Handle:
+        return self._view(self._layout.indexed(key))
+
     def _row(self, index: Handle) -> Handle:
         trace, (extent, *_), (stride, *_) = self._builder, self._layout.shape, self._layout.strides
         steps = stride // self._cell.pitch if extent > 1 else 0
@@ -153,5 +156,6 @@ class Tracer(Array):
 
     def _is(self, other: Handle) -> bool:
         """`x[1:] += y` ends by assigning the view to itself."""
-        place = self._cell, self._layout, self._shift
-        return isinstance(other, Tracer) and (other._cell, other._layout, other._shift) == place
+        if not isinstance(other, Tracer) or other._cell is not self._cell or other._layout != self._layout:
+            return False
+        return len({x._shift and self._builder._facts.original(x._shift.value) for x in (self, other)}) == 1
