@@ -8,6 +8,8 @@ from nbgraph.graph.node import Kind, Node, Value
 Rewritten = dict[Value[Kind], Value[Kind]]
 """What has become of each value."""
 
+Outcome = Node[Kind] | Value[Kind] | Sequence[Value[Kind]]
+
 
 def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
     """Every node that these values need, once, producers first."""
@@ -22,23 +24,25 @@ def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
 
 
 def rewrite(
-    values: Iterable[Value[Kind]], rules: Sequence[Callable[[Node[Kind]], Node[Kind] | Value[Kind] | None]]
+    values: Iterable[Value[Kind]], rules: Sequence[Callable[[Node[Kind]], Outcome[Kind] | None]]
 ) -> Rewritten[Kind]:
     """Offers each node, once its inputs are rewritten, to each rule in turn.
 
-    A rule gives `None`, another node, or an existing value that the node's one output equals.
+    A rule gives `None`, another node, or the existing values that the node's outputs equal.
     """
     new: Rewritten[Kind] = {}
     for old in nodes_of(values):
         inputs = tuple(map(new.__getitem__, old.inputs))
         try:
-            outcome: Node[Kind] | Value[Kind] = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+            outcome: Outcome[Kind] = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
             for rule in rules:
                 if isinstance(outcome, Node):
                     outcome = rule(outcome) or outcome
         except Error as error:
-            error.node = old.source
+            error.node = old.source if error.node is None else error.node
             raise
-        for slot in range(len(old.types)):
-            new[Value(old, slot)] = Value(outcome, slot) if isinstance(outcome, Node) else outcome
+        if isinstance(outcome, Value):
+            new[Value(old)] = outcome
+        else:
+            new.update(zip(old.outputs, outcome.outputs if isinstance(outcome, Node) else outcome, strict=False))
     return new

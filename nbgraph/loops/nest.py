@@ -2,6 +2,9 @@
 
 The first `rows` axes are independent of each other. The others are *inner* axes, which a reduction or a store runs
 over. A reduction's result depends on rows alone, so the work of a row is a series of loops: see `phases`.
+
+In a nest with no reduction, some rows may be *serial*. They must run one index at a time and in C order, because a load
+may read what an earlier index has stored. Iterations that differ along any other axis still touch distinct elements.
 """
 
 import functools
@@ -27,7 +30,7 @@ class Access:
 class Load:
     dtype: np.dtype
     access: int
-    operands: tuple[()] = ()
+    operands: tuple[int, ...] = ()  # at most one: a *shift*, the int64 bytes that are added to the address
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,11 @@ class Store:
 
     access: int
     value: int
+    shift: int | None = None
+
+    @property
+    def operands(self) -> tuple[int, ...]:
+        return (self.value,) if self.shift is None else (self.value, self.shift)
 
 
 def cost(op: Op) -> int:
@@ -83,9 +91,14 @@ class Nest:
     accesses: tuple[Access, ...]
     body: tuple[Op, ...]
     stores: tuple[Store, ...]
+    serial: tuple[int, ...] = ()
 
     def volume(self, axes: Iterable[int]) -> int:
         return math.prod(self.extents[axis] for axis in axes)
+
+    @property
+    def destination(self) -> Access:
+        return self.accesses[self.stores[0].access]
 
     def axes_of(self, access: int) -> frozenset[int]:
         return frozenset(axis for axis, stride in enumerate(self.accesses[access].strides) if stride)
@@ -96,6 +109,8 @@ class Nest:
         found: list[frozenset[int]] = []
         for op in self.body:
             axes = self.axes_of(op.access) if isinstance(op, Load) else frozenset()
+            if self.serial and isinstance(op, Load) and self.accesses[op.access].buffer == self.destination.buffer:
+                axes = axes.union(self.serial)
             axes = axes.union(*(found[operand] for operand in op.operands))
             found.append(axes.difference(op.axes) if isinstance(op, Reduce) else axes)
         return tuple(found)
@@ -125,10 +140,11 @@ class Nest:
 class NestBuilder:
     """Collects a body in which equal operations are one. Axes of extent 1 vanish."""
 
-    def __init__(self, extents: Sequence[int], rows: int) -> None:
+    def __init__(self, extents: Sequence[int], rows: int, serial: Iterable[int] = ()) -> None:
         self._kept = [axis for axis, extent in enumerate(extents) if extent != 1]
         self._extents = tuple(extents[axis] for axis in self._kept)
         self._rows = sum(axis < rows for axis in self._kept)
+        self._serial = tuple(self._kept.index(axis) for axis in serial if axis in self._kept)
         self._accesses: dict[Access, int] = {}
         self._body: dict[Op, int] = {}
         self._stores: list[Store] = []
@@ -142,11 +158,17 @@ class NestBuilder:
             op = replace(op, axes=tuple(self._kept.index(axis) for axis in op.axes if axis in self._kept))
         return self._body.setdefault(op, len(self._body))
 
-    def load(self, dtype: np.dtype, access: Access) -> int:
-        return self._body.setdefault(Load(dtype, self._access(access)), len(self._body))
+    def load(self, dtype: np.dtype, access: Access, *shift: int) -> int:
+        return self._body.setdefault(Load(dtype, self._access(access), shift), len(self._body))
 
-    def store(self, access: Access, value: int) -> None:
-        self._stores.append(Store(self._access(access), value))
+    def store(self, access: Access, value: int, shift: int | None = None) -> None:
+        self._stores.append(Store(self._access(access), value, shift))
+
+    def copy_stores(self, nest: Nest, move: Callable[[Access], Access], given: dict[int, int] | None = None) -> None:
+        """Adds the stores of another nest, and all that they need."""
+        new = self.copy(nest, (operand for store in nest.stores for operand in store.operands), move, given=given)
+        for store in nest.stores:
+            self.store(move(nest.accesses[store.access]), *map(new.__getitem__, store.operands))
 
     def copy(
         self,
@@ -163,7 +185,7 @@ class NestBuilder:
             if index in new:
                 continue
             if isinstance(op, Load):
-                new[index] = self.load(op.dtype, move(nest.accesses[op.access]))
+                new[index] = self.load(op.dtype, move(nest.accesses[op.access]), *map(new.__getitem__, op.operands))
                 continue
             if isinstance(op, Reduce):
                 op = replace(op, axes=tuple(axis + shift for axis in op.axes))
@@ -175,4 +197,4 @@ class NestBuilder:
     def finish(self) -> Nest:
         """With nothing to reduce, every axis is a row."""
         rows = self._rows if any(isinstance(op, Reduce) for op in self._body) else len(self._extents)
-        return Nest(self._extents, rows, tuple(self._accesses), tuple(self._body), tuple(self._stores))
+        return Nest(self._extents, rows, tuple(self._accesses), tuple(self._body), tuple(self._stores), self._serial)

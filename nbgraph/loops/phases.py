@@ -41,7 +41,7 @@ def phases(nest: Nest, most_kept: int = 0) -> tuple[Phase, ...]:
     for (_, axes), members in sorted(loops.items()):
         add(axes, [operand for index in members for operand in nest.body[index].operands], tuple(members), ())
     swept = tuple(sorted(axis for axis in nest.axes_of(nest.stores[0].access) if axis >= nest.rows))
-    add(swept, [store.value for store in nest.stores], (), nest.stores)
+    add(swept, [operand for store in nest.stores for operand in store.operands], (), nest.stores)
     return tuple(found)
 
 

@@ -72,7 +72,8 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
     is_swept = nest.axes_of(nest.stores[0].access).intersection(inner)
-    return None if is_swept or not all(isinstance(nest.body[x], Load) for x in dot.operands) else result
+    is_plain = all(isinstance(nest.body[x], Load) and not nest.body[x].operands for x in dot.operands)
+    return result if is_plain and not is_swept else None
 
 
 def _own_axes(nest: Nest, factor: int, other: int) -> list[int]:

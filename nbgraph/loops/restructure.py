@@ -26,12 +26,10 @@ def _at(axis: int, index: int, access: Access) -> Access:
 
 def unroll(nest: Nest, axis: int) -> Nest:
     """One copy of the body for each index of a row axis. What does not vary along it is computed once."""
-    builder = NestBuilder([1 if other == axis else extent for other, extent in enumerate(nest.extents)], nest.rows)
+    extents = [1 if other == axis else extent for other, extent in enumerate(nest.extents)]
+    builder = NestBuilder(extents, nest.rows, nest.serial)
     for index in range(nest.extents[axis]):
-        move = partial(_at, axis, index)
-        new = builder.copy(nest, (store.value for store in nest.stores), move)
-        for store in nest.stores:
-            builder.store(move(nest.accesses[store.access]), new[store.value])
+        builder.copy_stores(nest, partial(_at, axis, index))
     return builder.finish()
 
 
@@ -40,7 +38,8 @@ def unroll_short_rows(nest: Nest) -> Nest:
     for axis in reversed(range(nest.rows)):
         repeats = any(axes and axis not in axes for axes in nest.dependence)
         is_small = sum(map(cost, nest.body)) * nest.extents[axis] <= _LARGEST_UNROLLED_COST
-        if nest.extents[axis] <= SHORT and is_small and (repeats or 0 < axis == nest.rows - 1):
+        is_short = nest.extents[axis] <= SHORT and axis not in nest.serial
+        if is_short and is_small and (repeats or 0 < axis == nest.rows - 1):
             nest = unroll(nest, axis)
     return nest
 
@@ -104,9 +103,7 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
         reduction = REDUCTIONS[op.reduction]
         name = op.reduction if reduction.finds_index else PLAIN_REDUCTIONS[reduction.function]
         joined[index] = joiner.add(Reduce(op.dtype, name, (nest.rows,), tuple(loads)))
-    new = joiner.copy(nest, (store.value for store in nest.stores), on_rows, given=joined)
-    for store in nest.stores:
-        joiner.store(on_rows(nest.accesses[store.access]), new[store.value])
+    joiner.copy_stores(nest, on_rows, joined)
 
     ragged = [partials(whole, 1, rest)] if rest else []
     return [partials(0, whole, length), *ragged, joiner.finish()], len(tables) * table_bytes

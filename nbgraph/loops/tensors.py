@@ -55,6 +55,7 @@ class Given(Tensor):
     """Memory that exists before the first step: an input or, with `array`, one that the program holds."""
 
     array: np.ndarray | None = None
+    is_constant: bool = False  # the array never changes
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,9 @@ class Held(Primitive):
         return self.array
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
-        return View(Given(result.extents, result.dtype, (), self.array), Layout.of(self.array))
+        return View(
+            Given(result.extents, result.dtype, (), self.array, isinstance(self, Constant)), Layout.of(self.array)
+        )
 
 
 class Constant(Held):

@@ -4,19 +4,21 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from nbgraph.errors import Error
-from nbgraph.graph import Note
-from nbgraph.primitives import Node, Value
+from nbgraph.graph import Note, Rewritten
+from nbgraph.primitives import Control, Node, Primitive, Value
 from nbgraph.runtime.devices import chunks_on, recording_of
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
 from nbgraph.schedule.updates import updates_before
-from nbgraph.transforms import Stages, cut_into_stages, first_unknown, simplify, specialise
+from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, simplify, specialise
+from nbgraph.transforms.control import Pass
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,17 @@ def plan_program(
         notes, updates = source.notes, updates_before(now.roots)
         if first_unknown(now.roots):
             now, rest = _cut(now)
-        if options.opt_level >= 1:
-            simpler = simplify(
-                now.roots, lambda x: (notes[x.source].device, notes[x.source].priority, updates.get(x.source))
-            )
-            now = _moved(now, simpler, now.inputs)
-            values = {written: simpler.get(value, value) for written, value in values.items()}
+
+        def simplified(roots: Sequence[Value]) -> Rewritten[Primitive]:
+            return simplify(roots, lambda x: (notes[x.source].device, notes[x.source].priority, updates.get(x.source)))
+
+        passes: list[Pass] = [simplified] if options.opt_level >= 1 else []
+        if any(isinstance(value.node.operation, Control) for value in values.values()):
+            passes.append(partial(assign_in_bodies, simplify=passes[0] if passes else None))
+        for transform in passes:
+            changed = transform(now.roots)
+            now = _moved(now, changed, now.inputs)
+            values = {written: changed.get(value, value) for written, value in values.items()}
         program = schedule(
             Request(
                 now.inputs,

@@ -59,11 +59,10 @@ class Lane(Protocol):
 
 
 def bases_updated(steps: Sequence[Step]) -> tuple[int, ...]:
-    outputs = (place.buffer for step in steps if step.kind == "kernel" for place in step.outputs)
-    return tuple(buffer.base for buffer in outputs if buffer.home == "input")
+    return tuple(place.buffer.base for step in steps for place in step.changes if place.buffer.home == "input")
 
 
 def bases_read(steps: Sequence[Step]) -> tuple[int, ...]:
     """Other than the arena. One that is updated counts too, since not all of its bytes need be written."""
-    read = {buffer.base for step in steps if step.kind in ("kernel", "host") for buffer in step.reads}
+    read = {buffer.base for step in steps if step.kind not in ("source", "view") for buffer in step.reads}
     return tuple(sorted(read.union(bases_updated(steps)) - {0}))

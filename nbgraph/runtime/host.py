@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.backends.cpu.kernels import Kernels
+from nbgraph.backends.cpu.kernels import is_long
 from nbgraph.backends.cpu.native import Entry, Recording, aligned_bytes
 from nbgraph.errors import InternalError
 from nbgraph.runtime.arrays import on_host
 from nbgraph.runtime.domains import Keep, Mark
 from nbgraph.runtime.options import Options
-from nbgraph.runtime.recording import array_at, operands_of
+from nbgraph.runtime.recording import Recorder, array_at, operands_of
 from nbgraph.schedule import Program, Step
 
 
@@ -26,13 +26,12 @@ class Host:
 
     def __init__(self, program: Program, options: Options) -> None:
         # All bases are the inputs of a stretch, after an arena that it does not use.
-        self._kernels = Kernels([(1 + each.base, each.offset) for each in program.buffers], bool(options.fastmath))
-        self._calls = {x: tuple(map(self._kernels.call, x.nests)) for x in program.steps if x.stream.gpu is None}
+        self._recorder = Recorder(program, options, first_base=1)
         self._entry, self._threads = Entry(_no_call), int(options.threads)
 
     def compile(self, steps: Sequence[Step]) -> Recording:
-        calls = tuple(call for step in steps for call in self._calls[step])
-        return Recording(calls, 0, (), (), "tuple", self._threads, self._kernels.is_long, (self._kernels,))
+        rows = tuple(self._recorder.rows(steps))
+        return Recording(rows, 0, (), (), "tuple", self._threads, is_long(rows), (self._recorder.kernels,))
 
     def allocate(self, base: int, nbytes: int) -> np.ndarray:
         return aligned_bytes(nbytes)

@@ -31,8 +31,7 @@ def owning_only_its_outputs(step: Step, bases: Sequence[Any]) -> Iterator[None]:
     """`bases` are those of the step's own domain."""
     watched = [(base, *_snapshot(base)) for base in bases if isinstance(base, AnyArray)]
     yield
-    writes = step.kind in ("kernel", "host")
-    owned = [_addresses(place, bases) for place in (*step.outputs, step.scratch) if place and writes]
+    owned = [_addresses(place, bases) for place in (*step.changes, step.scratch) if place]
     for array, start, old in watched:
         changed = _snapshot(array)[1] != old
         for span in owned:

@@ -1,5 +1,7 @@
 """A `Program` as the table of calls that the native loop replays."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.backends.cpu.kernels import Kernels
-from nbgraph.backends.cpu.native import HostCall, KernelCall, Recording, Result
+from nbgraph.backends.cpu.kernels import Kernels, is_long
+from nbgraph.backends.cpu.native import HostCall, Jump, KernelCall, Owners, Recording, Result, Row
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.views import view_from
 from nbgraph.runtime.options import Options
@@ -51,24 +53,54 @@ def operands_of(step: Step, bases: Sequence[Any]) -> list[np.ndarray]:
     return arrays
 
 
-def _act(step: Step, bases: Sequence[Any]) -> None:
+def _act(step: Step, first_base: int, owners: Owners) -> None:
     assert step.action is not None
+    bases = owners[first_base:]
     step.action.run(operands_of(step, bases), [array_at(place, bases, writeable=True) for place in step.outputs])
+
+
+class Recorder:
+    """Writes steps of the CPU as rows of the native table, whose bases may start later than the program's."""
+
+    def __init__(self, program: Program, options: Options, first_base: int = 0) -> None:
+        self._first_base = first_base
+        self.kernels = Kernels([(first_base + x.base, x.offset) for x in program.buffers], bool(options.fastmath))
+
+    def rows(self, steps: Sequence[Step]) -> list[Row]:
+        calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))
+        rows: list[Row] = []
+        for step in steps:
+            rows += itertools.islice(calls, len(step.nests))
+            rows += self._control(step) if step.bodies else self._hosted(step) if step.action else ()
+        return rows
+
+    def _jump(self, step: Step, if_zero: bool, distance: int, work: float = 0, count: float = 1) -> Jump:
+        buffer, layout = step.operands[0]
+        return Jump(self._first_base + buffer.base, buffer.offset + layout.offset, if_zero, distance, work, count)
+
+    def _hosted(self, step: Step) -> list[Row]:
+        call = HostCall(partial(_act, step, self._first_base))
+        return [self._jump(step, True, 2), call] if step.action and step.action.is_conditional else [call]
+
+    def _control(self, step: Step) -> list[Row]:
+        first, *others = map(self.rows, step.bodies)
+        skip = self._jump(step, True, len(first) + 2)
+        if step.kind == "branch":
+            return [skip, *first, self._jump(step, False, len(others[0]) + 1), *others[0]]
+        work = sum(row.work for row in first if isinstance(row, KernelCall))
+        count = math.inf if step.count is None else step.count
+        return [skip, *first, self._jump(step, False, -len(first), work, count)]
 
 
 def record(program: Program, options: Options) -> ProgramRecording:
     """For a program on one stream of the CPU, with no dynamic storage."""
-    kernels = Kernels([(buffer.base, buffer.offset) for buffer in program.buffers], bool(options.fastmath))
-    calls: list[KernelCall | HostCall] = []
-    for step in program.steps:
-        calls += map(kernels.call, step.nests)
-        if step.action is not None:
-            calls.append(HostCall(partial(_act, step)))
+    recorder = Recorder(program, options)
+    rows = recorder.rows(program.steps)
     return ProgramRecording(
-        steps=tuple(calls),
+        steps=tuple(rows),
         arena_bytes=program.plan.arena_bytes,
         threads=int(options.threads),
-        releases_gil=kernels.is_long,
-        libraries=(kernels,),
+        releases_gil=is_long(rows),
+        libraries=(recorder.kernels,),
         **common_fields(program),
     )

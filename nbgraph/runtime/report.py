@@ -40,21 +40,28 @@ def _step(position: int, step: Step, program: Program) -> list[str]:
     more = [f"and {len(lines) - _LISTED_LINES} more lines"] if len(lines) > _LISTED_LINES else []
     details = [", ".join(flow), *(line.brief for line in lines[:_LISTED_LINES]), *more]
     title = f"{position:3} {step.kind:6} {step.name}" + ("" if step.device == "cpu" else f" on {step.device}")
-    return [title, *(f"           {detail}" for detail in details if detail)]
+    title += "" if step.count is None else f", {step.count:,} turns"
+    text = [title, *(f"           {detail}" for detail in details if detail)]
+    for heading, body in zip(("then:", "else:"), step.bodies, strict=False):
+        text += [f"           {heading}"] * (step.kind == "branch")
+        text += (f"        {line}" for at, inner in enumerate(body) for line in _step(at, inner, program))
+    return text
 
 
 def to_json(steps: Sequence[Step], programs: Sequence[Program], plan: Plan) -> str:
     records = [record for program in programs for record in program.vars.values()]
     by_id = {record.id: record for record in sorted(records, key=lambda record: record.place is not None)}
     document = {
-        "sequence": [
-            {"name": step.name, "kind": step.kind, "device": step.device, "oprs": list(map(_opr, step.oprs))}
-            for step in steps
-        ],
+        "sequence": list(map(_entry, steps)),
         "vars": [_var(record) for _, record in sorted(by_id.items())],
         "plan": {name: getattr(plan, name) for name in ("arena_bytes", "lower_bound_bytes", "unshared_bytes")},
     }
     return json.dumps(document, indent=1)
+
+
+def _entry(step: Step) -> dict[str, Any]:
+    entry = {"name": step.name, "kind": step.kind, "device": step.device, "oprs": list(map(_opr, step.oprs))}
+    return {**entry, "bodies": [list(map(_entry, body)) for body in step.bodies]} if step.bodies else entry
 
 
 def _opr(opr: OprRecord) -> dict[str, Any]:

@@ -65,7 +65,7 @@ class Stepper:
     def _stretch(self, positions: list[int]) -> _Stretch:
         steps = [self.program.steps[position] for position in positions]
         domain = self.host if (gpu := steps[0].stream.gpu) is None else self._gpus[gpu]
-        kernels = domain.compile(steps) if any(step.nests for step in steps) else None
+        kernels = domain.compile(steps) if any(step.nests or step.bodies for step in steps) else None
         crossing = (bases_read(steps), bases_updated(steps)) if self._gpus else ((), ())
         return _Stretch(positions[0], kernels, *crossing)
 

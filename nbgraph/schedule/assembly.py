@@ -5,12 +5,14 @@ from functools import partial
 
 from nbgraph.loops.tensors import Alias, Given, Run, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
-from nbgraph.primitives import Held, Node, Value
+from nbgraph.primitives import Node, Value, While
+from nbgraph.schedule.nesting import Nested, inlined
 from nbgraph.schedule.program import Block, Buffer, Dependency, OprRecord, Place, Program, Step, Storage, VarRecord
 from nbgraph.schedule.storage import dynamic_tensors, dynamic_views, place_in_arena
 from nbgraph.schedule.work import Work, Works
 
 _NAMED_OPERATORS = 4
+_UNUSED = Buffer("arena", 0)
 _STORAGE: dict[str, Storage] = {"arena": "static", "dynamic": "dynamic"}
 
 
@@ -29,28 +31,26 @@ def assemble(works: Works, ordered: Sequence[Work]) -> Program:
         home = "held" if tensor in held else "dynamic" if tensor in dynamic else "result"
         buffers[numbers[tensor]] = Buffer(home, base)  # type: ignore[arg-type]
 
-    records = _Records(works, buffers)
+    records = _Records(works, [buffers.get(number, _UNUSED) for number in range(works.count())])
     positions = {work: at for at, work in enumerate(ordered)}
     steps = tuple(records.step(work, positions) for work in ordered)
     return Program(
         steps=steps,
-        buffers=tuple(buffers.get(number, Buffer("arena", 0)) for number in range(works.count())),
+        buffers=tuple(records.buffers),
         plan=plan,
         arenas=arenas,
         inputs=len(inputs),
         held=tuple(held.values()),
-        constants=frozenset(at for at, x in enumerate(held) if type(lowered.makers[x].operation) is not Held),
+        constants=frozenset(at for at, x in enumerate(held) if x.is_constant),
         results=tuple(lowered.results.values()),
         blocks={buffers[numbers[x]].base: Block(records.owner(x), x.nbytes, stream) for x, stream in dynamic.items()},
-        updated=tuple(
-            records.place(work.tensor.whole()).buffer.base for work in ordered if isinstance(work.tensor, Write)
-        ),
+        updated=tuple(dict.fromkeys(x.buffer.base for step in steps for x in step.changes if x.buffer.home == "input")),
         vars={value.key: record for value, record in records.vars.items()},
     )
 
 
 class _Records:
-    def __init__(self, works: Works, buffers: dict[int, Buffer]) -> None:
+    def __init__(self, works: Works, buffers: list[Buffer]) -> None:
         self.works, self.lowered, self.request, self.buffers = works, works.lowered, works.lowered.request, buffers
         self.dynamic = dynamic_views(self.lowered)
         self.vars = {value: self._var(value) for value in self.lowered.views}
@@ -104,11 +104,26 @@ class _Records:
         if isinstance(tensor, Alias | Given):
             output = self.place(self.lowered.views[work.nodes[0].outputs[0]])
             return step("view" if isinstance(tensor, Alias) else "source", outputs=(output,))
-        output = self.place(tensor.target if isinstance(tensor, Write) else tensor.whole())
         scratch = None
         if work.scratch is not None:
             scratch = Place(self.buffers[work.scratch], Layout((self.works.sizes[work.scratch],), None, "uint8"))
-        return step("kernel", outputs=(output,), scratch=scratch, nests=work.nests)
+        if isinstance(tensor, Nested):
+            assert scratch is not None
+            places, control = [self.place(view) for view in tensor.operands], tensor.control
+            return step(
+                "loop" if isinstance(control, While) else "branch",
+                outputs=tuple(places[: control.carries]),
+                scratch=scratch,
+                operands=(self.place(tensor.condition),),
+                bodies=inlined(tensor, scratch.buffer, [place.buffer for place in places], self.buffers),
+                count=control.count if isinstance(control, While) else None,
+            )
+        return step("kernel", outputs=(self.place(self._written(tensor)),), scratch=scratch, nests=work.nests)
+
+    def _written(self, tensor: Tensor) -> View:
+        if not isinstance(tensor, Write):
+            return tensor.whole()
+        return self.lowered.views[Value(self.lowered.makers[tensor])] if tensor.is_shifted else tensor.target
 
 
 def _name(oprs: Sequence[OprRecord]) -> str:

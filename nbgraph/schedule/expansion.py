@@ -8,8 +8,8 @@ from nbgraph.loops.numbers import INT64
 from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.restructure import LARGE_LOAD, SHORT, Chunks
 from nbgraph.loops.scalars import MULTIPLY_ADD
-from nbgraph.loops.tensors import Fold, Join, Map, Tensor, View
-from nbgraph.schedule.groups import Applied, Chosen, Form, Number, Reduced, Term
+from nbgraph.loops.tensors import Fold, Join, Map, Pick, Tensor, View, Write
+from nbgraph.schedule.groups import Applied, Chosen, Fetched, Form, Number, Reduced, Term
 from nbgraph.schedule.positions import Affine, Box, coordinates, indices, locate
 
 _LONGEST_UNROLLED = 16
@@ -54,6 +54,14 @@ class Expansion:
         self.form = self._form(tensor)
 
     def _form(self, tensor: Tensor) -> Form:
+        if isinstance(tensor, Write) and tensor.is_shifted:
+            *operands, self.group.shift = self._elements(tensor.operands, self.index)
+            operands[:-1] = (self._born(Fetched(old, (self.group.shift,))) for old in operands[:-1])
+            return Applied(tensor.function, tensor.dtype, tuple(operands))
+        if isinstance(tensor, Pick):
+            source, shift = self._elements(tensor.operands, self.index)
+            source.must_load = True
+            return Fetched(source, (shift,))
         if isinstance(tensor, Map):
             return Applied(tensor.function, tensor.dtype, self._elements(tensor.operands, self.index))
         if isinstance(tensor, Join):
@@ -83,7 +91,8 @@ class Expansion:
         if not self._needs_own_kernel(fold):
             return group.make_row_of(self.term)
         is_whole = not is_product(fold) or len(group.rows) <= sum(extent > 1 for extent in fold.shape)
-        return is_whole and not group.loops and not group.cuts and self.index.steps.keys() == set(group.rows)
+        is_plain = not (group.loops or group.cuts or group.is_sealed)
+        return is_whole and is_plain and self.index.steps.keys() == set(group.rows)
 
     def _needs_own_kernel(self, fold: Fold) -> bool:
         return is_product(fold) or self.chunks(fold.size, fold.length, _walks_columns(fold)) > 1

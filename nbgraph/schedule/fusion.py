@@ -5,12 +5,12 @@ kernel needs that tensor, and so exactly how much work inlining would repeat.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nbgraph.errors import InternalError
 from nbgraph.loops.restructure import Chunks
 from nbgraph.loops.scalars import CAST, cost_of
-from nbgraph.loops.tensors import Fold, Join, Map, Tensor, Uniform
+from nbgraph.loops.tensors import Computed, Fold, Join, Map, Position, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled
 from nbgraph.schedule.groups import Applied, Group, Number, Term
 
@@ -21,11 +21,13 @@ _LARGEST_KERNEL = 1200
 
 
 def fuse(
-    tensors: Mapping[Tensor, Chunks], required: Collection[Tensor], allows: Callable[[Tensor, list[Term]], bool]
+    tensors: Mapping[Tensor, Chunks],
+    required: Collection[Tensor],
+    permissions: Sequence[Callable[[Tensor, list[Term]], bool]],
 ) -> list[Group]:
     """One group for each tensor that a kernel must write, producers first.
 
-    Each tensor comes with its device's way to cut reductions. `allows` may forbid inlining one for these terms.
+    Each tensor comes with its device's way to cut reductions. It is inlined for some terms only if all permit it.
     """
     ordered = sorted(tensors, key=lambda tensor: tensor.serial)
     estimates = _Estimates(ordered, required)
@@ -36,10 +38,17 @@ def fuse(
         if isinstance(tensor, Uniform):
             for term in terms:
                 term.form = Number(tensor.value)
-        if not isinstance(tensor, Map | Fold | Join) or not (terms or tensor in required):
+        if isinstance(tensor, Position):
+            for term in terms:
+                term.tensor = None
+        if not isinstance(tensor, Computed) or not (terms or tensor in required):
             continue
         expansions = None
-        if tensor not in required and not any(term.must_load for term in terms) and allows(tensor, terms):
+        if (
+            tensor not in required
+            and not any(term.must_load for term in terms)
+            and all(allows(tensor, terms) for allows in permissions)
+        ):
             expansions = _inlined(tensor, terms, estimates, chunks)
         if expansions is None:
             groups.append(Group(tensor))
@@ -70,7 +79,7 @@ class _Estimates:
             own = {
                 base
                 for base, _ in tensor.operands
-                if isinstance(base, Map | Fold | Join)
+                if isinstance(base, Computed)
                 and base not in required
                 and (base.size >= tensor.size or isinstance(tensor, Join))
             }

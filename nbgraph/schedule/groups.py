@@ -8,6 +8,7 @@ import numpy as np
 
 from nbgraph.loops.restructure import SHORT
 from nbgraph.loops.tensors import Tensor, Write
+from nbgraph.memory.layout import Layout
 from nbgraph.schedule.positions import Affine, Axis, Box, indices, locate
 
 _MOST_PIECES = 32
@@ -54,7 +55,14 @@ class Chosen(NamedTuple):
     operands: tuple[Term, ...]
 
 
-Form = Number | Applied | Reduced | Chosen
+class Fetched(NamedTuple):
+    """The element that is stored as many bytes beyond `source` as the one operand says."""
+
+    source: Term
+    operands: tuple[Term, ...]
+
+
+Form = Number | Applied | Reduced | Chosen | Fetched
 
 
 @dataclass(eq=False)
@@ -70,13 +78,24 @@ class Group:
     loops: dict[int, Affine] = field(default_factory=dict)  # the inner loop of each length, which reductions share
     sweep: Affine = field(default_factory=Affine)
     cuts: dict[Axis, set[int]] = field(default_factory=dict)
-    is_sealed: bool = False  # its reduction runs in tiles or chunks, and tolerates no other beside it
+    is_sealed: bool = False  # it runs in tiles, in chunks or serially, and takes no cut and no further reduction
+    serial: Affine = field(default_factory=Affine)  # varies along the serial axes of a write
+    shift: Term | None = None  # of the destination
 
     def __post_init__(self) -> None:
         self.flat = Axis(self.root.size)
         self.term = Term(self, self.root, Affine.flat([self.flat]) * self.root.dtype.itemsize, {})
-        layout = self.root.target.layout if isinstance(self.root, Write) and self.root.size else None
-        self.destination = (layout and locate(Affine.flat([self.flat]), layout, {}, ())) or self.term.position
+        self.destination, root = self.term.position, self.root
+        if isinstance(root, Write) and root.size:
+            self.destination = self._in_own_loops(root.target.layout)
+            if root.serial_axes:
+                strides = [int(axis in root.serial_axes) for axis in range(len(root.shape))]
+                self.serial, self.is_sealed = self._in_own_loops(Layout(root.shape, strides)), True
+
+    def _in_own_loops(self, layout: Layout) -> Affine:
+        position = locate(Affine.flat([self.flat]), layout, {}, ())
+        assert position is not None
+        return position
 
     @property
     def rows(self) -> list[Axis]:

@@ -1,19 +1,30 @@
 """From nodes to tensors: which views are granted, and which tensors must be in memory whatever fusion decides."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection
 
 from nbgraph.graph import nodes_of
-from nbgraph.loops.tensors import Alias, Fold, Join, Map, Produced, Run, Tensor, Uniform, View, Write
+from nbgraph.loops.tensors import Alias, Blank, Computed, Produced, Run, Successor, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, dense
-from nbgraph.primitives import AddUpdate, Forward, Hosted, Input, Node, Value, ViewPrimitive
-from nbgraph.primitives.base import copied
+from nbgraph.memory.order import Order, dense, own_order
+from nbgraph.primitives import AddUpdate, Assign, Control, Forward, Hosted, Input, Node, Value, ViewPrimitive
+from nbgraph.primitives.base import c_order, copied
+from nbgraph.schedule.nesting import Nested, Schedule, nested
 from nbgraph.schedule.request import Request
+from nbgraph.schedule.versions import Versions
+
+_OWN_MEMORY = (Computed, Produced, Blank)
 
 
 def _c_order(value: Value) -> Order:
-    return tuple(range(len(value.type.shape)))
+    return c_order(value.type.shape)
+
+
+def _viewed_input(value: Value) -> Node:
+    while value.node.inputs:
+        value = value.node.inputs[0]
+    return value.node
 
 
 class Lowered:
@@ -22,8 +33,9 @@ class Lowered:
     `refused` names the views of updated values that must be copies.
     """
 
-    def __init__(self, request: Request, refused: Collection[Node] = ()) -> None:
-        self.request, self._refused = request, refused
+    def __init__(self, request: Request, schedule: Schedule, refused: Collection[Node] = ()) -> None:
+        self.request, self._schedule, self._refused = request, schedule, refused
+        self.versions = Versions()
         self.views: dict[Value, View] = {}
         self.makers: dict[Tensor, Node] = {}
         self.inputs: dict[Node, Tensor] = {}
@@ -36,6 +48,9 @@ class Lowered:
 
         nodes = nodes_of([*(output.value for output in request.outputs), *request.effects])
         self._updated = {node.inputs[0] for node in nodes if isinstance(node.operation, AddUpdate)}
+        self._assigned = {_viewed_input(node.inputs[0]) for node in nodes if isinstance(node.operation, Assign)}
+        self._readers = Counter(value for node in nodes for value in node.inputs) if self._updated else None
+        self._lent: set[Tensor] = set()  # memory that Python code may hold on to
         orders = {value: order or _c_order(value) for value, order in request.outputs}
         for node in nodes:
             self._add(node, None if isinstance(node.operation, AddUpdate) else orders.get(node.outputs[0]))
@@ -46,22 +61,74 @@ class Lowered:
         self._require(nodes)
 
     def _made_by(self, node: Node, view: View) -> View:
-        pending = [view.base]
+        pending, successors = [view.base], []
         while pending:
             if (tensor := pending.pop()) not in self.makers:
                 self.makers[tensor] = node
                 pending += (*(operand.base for operand in tensor.operands), *tensor.after)
+                if isinstance(tensor, Successor):
+                    pending.append(tensor.target.base)
+                    successors.append(tensor)
+        for successor in () if isinstance(node.operation, AddUpdate) else reversed(successors):
+            self.versions.note(successor, successor if isinstance(successor, Write) else successor.after[0])
         return view
 
     def _in_memory(self, value: Value) -> View:
         """A number that kernels would hold as a constant gets memory, for one who must have that."""
-        view = self.views[value]
+        view = self.versions.readable(self.views[value])
         return copied(view, _c_order(value)) if isinstance(view.base, Uniform) else view
 
+    def _owned(self, node: Node, value: Value, taken: Collection[View] = ()) -> View:
+        """The value in memory that the node may change: where it lies, if that can be."""
+        view = self.versions.readable(self.views[value])
+        root, request = view.base.root, self.request
+        maker = self.makers.get(root, node)
+        is_ours = (isinstance(root, _OWN_MEMORY) or maker in self._assigned) and root not in self._lent
+        # An update has an order of its own, with which that of other readers might form a cycle.
+        is_orderly = self._readers is None or (self._readers[value] == 1 and self.makers.get(view.base) is value.node)
+        is_free = not view.layout.may_repeat and all(other.base.root is not root for other in taken)
+        if is_ours and is_orderly and is_free and request.device_of(maker) == request.device_of(node):
+            return view
+        return copied(view, own_order(view.layout) if 0 not in view.layout.strides else _c_order(value))
+
+    def _operands(self, node: Node) -> list[View]:
+        primitive, views, versions = node.operation, self.views, self.versions
+        if isinstance(primitive, Hosted | Forward):
+            return list(map(self._in_memory, node.inputs))
+        if isinstance(primitive, ViewPrimitive):  # only one who reads its elements needs a snapshot
+            view = views[node.inputs[0]]
+            is_granted = not versions.is_superseded(view) or primitive.view(node.types[0], view.layout)
+            return [view if is_granted else versions.readable(view)]
+        if isinstance(primitive, Assign):
+            return [versions.latest(views[node.inputs[0]]), *(versions.readable(views[x]) for x in node.inputs[1:])]
+        if primitive.overwrites:
+            return [self._owned(node, node.inputs[0]), *(versions.readable(views[x]) for x in node.inputs[1:])]
+        return [versions.readable(views[x]) for x in node.inputs]
+
+    def _add_control(self, node: Node, control: Control) -> None:
+        """Other operands must stay as they are while the carries change."""
+        carries: list[View] = []
+        for value in node.inputs[: control.carries]:
+            carries.append(self._owned(node, value, carries))
+        changing = {view.base.root for view in carries}
+        others = [self._in_memory(value) for value in node.inputs[control.carries :]]
+        others = [copied(x, own_order(x.layout)) if x.base.root in changing else x for x in others]
+        step = nested(self._schedule, self.request, node, [*carries, *others])
+        results = [
+            View(Successor(x.layout.shape, x.layout.dtype, (), target=x, memory=x.base.root, after=(step,)), x.layout)
+            for x in carries
+        ]
+        for value, view in zip(node.outputs, [*results, step.whole()], strict=True):
+            self.views[value] = self._made_by(node, view)
+
     def _add(self, node: Node, order: Order | None) -> None:
-        primitive, value = node.operation, node.outputs[0]
-        needs_memory = isinstance(primitive, Hosted | Forward)
-        operands = [self._in_memory(x) if needs_memory else self.views[x] for x in node.inputs]
+        primitive, value = node.operation, Value(node)
+        if isinstance(primitive, Control):
+            self._add_control(node, primitive)
+            return
+        if node in self.request.layouts:
+            primitive = Input(value.type, layout=self.request.layouts[node])
+        operands = self._operands(node)
         if order is None:
             order = primitive.order(value.type, *(operand.layout for operand in operands))
         first, *others = primitive.lower_all(node.types, order, *operands)
@@ -82,6 +149,8 @@ class Lowered:
             is_dynamic = primitive.adopts if isinstance(primitive, Hosted) else primitive.is_dynamic
             marks_input = primitive.keeps if isinstance(primitive, Hosted) else primitive.makes_input_dynamic
             self.dynamic.update([value] * is_dynamic, node.inputs[:1] * marks_input)
+            if is_dynamic or marks_input:
+                self._lent.update(view.base.root for view in (first, *operands[:1]))
         if node.source in self.request.dynamic and not isinstance(primitive, Input):
             self.dynamic.add(value)
 
@@ -101,7 +170,7 @@ class Lowered:
                 alias = Alias(view.layout.shape, view.layout.dtype, (view,), view.base.root, after=after)
                 self.old.update([alias] * is_old)
                 return View(alias, view.layout)
-            view = copied(view, order)
+            view = copied(self.versions.readable(view), order)
         if isinstance(primitive, Forward):
             view = View(dataclasses.replace(view.base, after=after), view.layout)
             self.required.add(view.base)
@@ -109,12 +178,10 @@ class Lowered:
 
     def _give(self, value: Value, order: Order) -> None:
         """A result belongs to the caller, so it must be the whole of a tensor that nothing else has a claim on."""
-        view = self.views[value]
+        view = self._made_by(value.node, self.versions.readable(self.views[value]))
         root = view.base.root
         is_whole = view.layout.size == root.size and view.layout.select_axes(order).is_contiguous
-        is_free = (
-            isinstance(root, Map | Fold | Join | Produced) and root not in self._claimed and root not in self.results
-        )
+        is_free = isinstance(root, _OWN_MEMORY) and root not in self._claimed and root not in self.results
         if not (is_whole and is_free):
             root = self._made_by(value.node, copied(view, order)).base
             self.copied_out[root] = value
@@ -122,12 +189,16 @@ class Lowered:
 
     def _require(self, nodes: list[Node]) -> None:
         request = self.request
-        self.required.update(self.results, (self.views[value].base for value in request.effects))
+        self.required.update(
+            self.results, self.versions.snapshots, (self.views[value].base for value in request.effects)
+        )
         for node in nodes:
             if not request.fuses or request.priority_of(node) or isinstance(node.operation, Input):
                 self.required.update(self.views[value].base for value in node.outputs)
         for tensor, node in self.makers.items():
-            self.required.update(tensor.after, [tensor] * isinstance(tensor, Write))
+            self.required.update(tensor.after, (tensor, tensor.target.base) if isinstance(tensor, Successor) else ())
             for base, _ in tensor.operands:
-                if isinstance(tensor, Alias | Run) or request.device_of(self.makers[base]) != request.device_of(node):
+                if isinstance(tensor, Alias | Run | Nested) or request.device_of(
+                    self.makers[base]
+                ) != request.device_of(node):
                     self.required.add(base)

@@ -10,7 +10,7 @@ from nbgraph.loops.nest import Access, Apply, Literal, Nest, NestBuilder, Reduce
 from nbgraph.loops.numbers import INT64
 from nbgraph.loops.scalars import CAST
 from nbgraph.loops.tensors import Tensor
-from nbgraph.schedule.groups import Applied, Chosen, Group, Number, Reduced, Term
+from nbgraph.schedule.groups import Applied, Chosen, Fetched, Group, Number, Reduced, Term
 from nbgraph.schedule.positions import Affine, Box, indices
 
 
@@ -27,13 +27,13 @@ def _operands(term: Term, piece: Box) -> tuple[Term, ...]:
     form = term.form
     if isinstance(form, Chosen):
         return (form.operands[bisect.bisect_right(form.starts, form.coordinate.bounds(piece)[0]) - 1],)
-    return form.operands if isinstance(form, Applied | Reduced) else ()
+    return form.operands if isinstance(form, Applied | Reduced | Fetched) else ()
 
 
-def _terms(root: Term, piece: Box) -> dict[Term, tuple[Term, ...]]:
+def _terms(roots: list[Term], piece: Box) -> dict[Term, tuple[Term, ...]]:
     """The terms that a piece needs, each after its operands, and with them."""
     done: dict[Term, tuple[Term, ...]] = {}
-    pending = [root]
+    pending = roots.copy()
     while pending:
         operands = _operands(pending[-1], piece)
         if missing := [operand for operand in operands if operand not in done]:
@@ -44,13 +44,16 @@ def _terms(root: Term, piece: Box) -> dict[Term, tuple[Term, ...]]:
 
 
 def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
-    terms = _terms(group.term, piece)
+    stored = [group.term, *([] if group.shift is None else [group.shift])]
+    terms = _terms(stored, piece)
     loops = [group.sweep, *(term.form.loop for term in terms if isinstance(term.form, Reduced))]
     if len(loops) > 1:
         axes = list(dict.fromkeys([*group.rows, *(axis for loop in loops for axis in loop.steps)]))
     else:
         axes = [axis for axis, _ in group.flat.leaves()]
-    builder = NestBuilder([len(indices(axis, piece)) for axis in axes], len(group.rows))
+    builder = NestBuilder(
+        [len(indices(axis, piece)) for axis in axes], len(group.rows), sorted(map(axes.index, group.serial.steps))
+    )
 
     def access(tensor: Tensor | None, position: Affine) -> Access:
         steps = position.steps
@@ -64,6 +67,10 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
         if form is None:
             dtype = INT64 if term.tensor is None else term.tensor.dtype
             value = builder.load(dtype, access(term.tensor, term.position))
+        elif isinstance(form, Fetched):
+            assert form.source.tensor is not None
+            dtype = form.source.tensor.dtype
+            value = builder.load(dtype, access(form.source.tensor, form.source.position), *operands)
         elif isinstance(form, Number):
             value, dtype = builder.add(Literal.of(form.value)), form.value.dtype
         elif isinstance(form, Reduced):
@@ -74,5 +81,5 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
         else:
             value, dtype = builder.add(Apply(form.dtype, form.function, operands)), form.dtype
         values[term], dtypes[value] = value, dtype
-    builder.store(access(group.root, group.destination), values[group.term])
+    builder.store(access(group.root, group.destination), *map(values.__getitem__, stored))
     return builder.finish()

@@ -15,11 +15,12 @@ def schedule(request: Request) -> Program:
     """The order never changes to allow a view of an updated value. A view that it outlives becomes a copy instead."""
     refused: set[Node] = set()
     while True:
-        lowered = Lowered(request, refused)
-        updates = Updates(lowered)
+        lowered = Lowered(request, schedule, refused)
+        updates, versions = Updates(lowered), lowered.versions
         chunks = {tensor: request.chunks(request.device_of(node)) for tensor, node in lowered.makers.items()}
-        works = Works(lowered, fuse(chunks, lowered.required, updates.allow_inlining))
+        works = Works(lowered, fuse(chunks, lowered.required, (updates.allow_inlining, versions.allow_inlining)))
         updates.put_after_direct_readers(works.all)
+        versions.put_after_readers(works.all)
         ordered = order(works.all, works.sizes)
         if not (outlived := updates.outlived_views(ordered)):
             return assemble(works, ordered)

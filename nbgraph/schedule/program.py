@@ -102,10 +102,14 @@ class OprRecord(Identified):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A `"kernel"` runs its nests and a `"host"` step its action. A `"view"` and a `"source"` run nothing."""
+    """A `"kernel"` runs its nests and a `"host"` step its action. A `"view"` and a `"source"` run nothing.
+
+    A `"loop"` runs its body while its operand, an int64, is not 0. A `"branch"` runs its first body if so, and else its
+    second. The steps of a body use the buffers of the program, as any others do.
+    """
 
     name: str
-    kind: Literal["source", "view", "kernel", "host"]
+    kind: Literal["source", "view", "kernel", "host", "loop", "branch"]
     oprs: tuple[OprRecord, ...]
     stream: Device
     reads: tuple[Buffer, ...] = field(repr=False)
@@ -113,12 +117,19 @@ class Step:
     scratch: Place | None = field(default=None, repr=False)
     nests: tuple[Nest, ...] = field(default=(), repr=False)
     action: Action | None = field(default=None, repr=False)
-    operands: tuple[Place, ...] = field(default=(), repr=False)  # of the action
+    operands: tuple[Place, ...] = field(default=(), repr=False)
     waits: tuple[int, ...] = field(default=(), repr=False)  # for these steps of other streams
+    bodies: "tuple[tuple[Step, ...], ...]" = field(default=(), repr=False)
+    count: int | None = field(default=None, repr=False)  # the turns of a loop, if they are known
 
     @property
     def device(self) -> str:
         return str(self.stream)
+
+    @property
+    def changes(self) -> tuple[Place, ...]:
+        """The outputs that it writes, where others only name theirs."""
+        return () if self.kind in ("source", "view") else self.outputs
 
     @property
     def blocks(self) -> set[int]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nbgraph.graph import Device, Note
 from nbgraph.loops.restructure import Chunks
+from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
 from nbgraph.primitives import Node, Value
 from nbgraph.primitives.base import Role
@@ -31,6 +32,7 @@ class Request:
     fuses: bool  # or else each operator is a step of its own
     dynamic: frozenset[int] = frozenset()
     settled: Mapping[int, Sequence[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
+    layouts: Mapping[Node, Layout] = field(default_factory=dict)  # of the inputs of a body
 
     def device_of(self, node: Node) -> Device:
         return self.notes[node.source].device or self.device

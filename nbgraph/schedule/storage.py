@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.tensors import Produced, Tensor
+from nbgraph.loops.tensors import Blank, Produced, Tensor
 from nbgraph.memory.planner import Plan, plan
 from nbgraph.primitives import Value
 from nbgraph.schedule.lowering import Lowered
@@ -45,13 +45,15 @@ def may_overwrite(nests: Sequence[Nest], buffer: int) -> bool:
         for load in nest.loads.values():
             source = nest.accesses[load.access]
             is_same = (source.offset, source.strides, load.dtype.itemsize) == (target.offset, target.strides, itemsize)
-            if source.buffer == buffer and not is_same:
+            if source.buffer == buffer and (load.operands or not is_same):
                 return False
     return True
 
 
 def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[int]:
     """The buffers that this result could be written over, if nothing else needed them."""
+    if isinstance(tensor, Blank):
+        return []
     if not isinstance(tensor, Produced):
         return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer)]
     if tensor.overwrites is None:

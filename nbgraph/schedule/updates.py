@@ -60,10 +60,13 @@ class Updates:
         self._old = lowered.old
         self._late: set[Tensor] = set()  # the writes, and all that comes after one
         for tensor in sorted(lowered.makers, key=lambda tensor: tensor.serial) if self._old else ():
-            if isinstance(tensor, Write) or not self._late.isdisjoint(
+            if self._is_update(tensor) or not self._late.isdisjoint(
                 [*tensor.after, *(x.base for x in tensor.operands)]
             ):
                 self._late.add(tensor)
+
+    def _is_update(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, Write) and tensor.root in self._old
 
     def allow_inlining(self, tensor: Tensor, terms: Iterable[Term]) -> bool:
         """A read of an old value may move into a kernel that precedes every write, or into the very write over it."""
@@ -79,10 +82,9 @@ class Updates:
                 return False
         return True
 
-    @staticmethod
-    def put_after_direct_readers(works: Sequence[Work]) -> None:
-        writes = {work.tensor.root: work for work in works if isinstance(work.tensor, Write)}
-        for work in works:
+    def put_after_direct_readers(self, works: Sequence[Work]) -> None:
+        writes = {work.tensor.root: work for work in works if self._is_update(work.tensor)}
+        for work in works if writes else ():
             for tensor in work.sources:
                 if writes.get(tensor, work) is not work:
                     writes[tensor].needs.append(work)
@@ -92,7 +94,7 @@ class Updates:
         readers: dict[Tensor, list[Work]] = {}
         written, outlived = set[Tensor](), set[Tensor]()
         for work in works if self._old else ():
-            if isinstance(work.tensor, Write):
+            if self._is_update(work.tensor):
                 written.add(work.tensor.root)
                 work.needs += readers.get(work.tensor.root, ())
             for tensor in work.sources:

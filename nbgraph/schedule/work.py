@@ -9,11 +9,13 @@ from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
 from nbgraph.loops.restructure import split_reductions
-from nbgraph.loops.tensors import Alias, Given, Produced, Run, Tensor
+from nbgraph.loops.tensors import Alias, Blank, Given, Produced, Run, Successor, Tensor, Write
 from nbgraph.primitives import Node
 from nbgraph.schedule.groups import Group
 from nbgraph.schedule.lowering import Lowered
+from nbgraph.schedule.nesting import Nested
 from nbgraph.schedule.pieces import nests_of
+from nbgraph.schedule.versions import version_of
 
 
 @dataclass(eq=False)
@@ -40,19 +42,23 @@ class Works:
         for tensor, node in lowered.makers.items():
             is_listed = not lowered.request.fuses or lowered.request.priority_of(node)
             is_source = isinstance(tensor, Given) and is_listed and lowered.views[node.outputs[0]].base is tensor
-            if isinstance(tensor, Alias | Run) or is_source:
+            if isinstance(tensor, Alias | Run | Nested) or is_source:
                 works[tensor] = self._work(tensor, [node], [operand.base for operand in tensor.operands])
         self.all = sorted(works.values(), key=lambda work: work.tensor.serial)
-        for tensor in sorted(
-            (each for each in lowered.makers if isinstance(each, Produced)), key=lambda each: each.serial
-        ):
+        for tensor in sorted((x for x in lowered.makers if type(x) in (Produced, Successor)), key=lambda x: x.serial):
             works[tensor] = works[tensor.after[0]]
-            works[tensor].made.append(tensor)
+            works[tensor].made += _brought_about(tensor)
         order_shows = any(isinstance(work.tensor, Run) for work in self.all)
         for work in self.all:
             earlier = _steps_behind(work.tensor, works) if order_shows else work.sources
+            used = [tensor.root for tensor in work.sources]
+            if isinstance(work.tensor, Write):
+                earlier, used = [*earlier, work.tensor.target.base], [*used, work.tensor.root]
+            elif isinstance(work.tensor, Nested):
+                work.scratch = next(self._counter)
+                self.sizes[work.scratch] = work.tensor.arena_bytes
             work.needs = [works[tensor] for tensor in (*earlier, *work.tensor.after) if tensor in works]
-            work.reads = tuple(dict.fromkeys(self.numbers[tensor.root] for tensor in work.sources))
+            work.reads = tuple(dict.fromkeys(self.numbers[root] for root in used if root not in work.made))
             work.writes = tuple(self.numbers[tensor] for tensor in work.made)
             self.sizes.update((self.numbers[x], x.nbytes) for x in work.made if x not in lowered.results)
 
@@ -74,7 +80,7 @@ class Works:
         pieces = list(nests_of(group, number_of))
         nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=lambda node: node.id)
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
-        work.made, scratch = [root] if root.root is root else [], next(self._counter)
+        work.made, scratch = _brought_about(root), next(self._counter)
         for piece in pieces:
             chunks = self.lowered.request.chunks(work.stream)
             split, used = ([piece], 0) if find_contraction(piece) else split_reductions(piece, chunks, scratch)
@@ -82,6 +88,13 @@ class Works:
             if used:
                 work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))
         return work
+
+
+def _brought_about(tensor: Tensor) -> list[Tensor]:
+    """The memory that comes to be with this tensor: its own, or a blank that it is the first to write to."""
+    if not isinstance(tensor, Successor):
+        return [tensor]
+    return [tensor.memory] if isinstance(version_of(tensor.target.base), Blank) else []
 
 
 def _steps_behind(tensor: Tensor, works: Mapping[Tensor, Work]) -> list[Tensor]:

@@ -1,11 +1,13 @@
 """Graph to graph. Each pass says what has become of every value."""
 
+from nbgraph.transforms.control import assign_in_bodies
 from nbgraph.transforms.simplify import simplify
 from nbgraph.transforms.specialise import can_decide, deciding_inputs, specialise, static_value
 from nbgraph.transforms.staging import Stages, cut_into_stages, first_unknown
 
 __all__ = [
     "Stages",
+    "assign_in_bodies",
     "can_decide",
     "cut_into_stages",
     "deciding_inputs",

@@ -1,14 +1,16 @@
 """Static inference: gives a graph the inputs of one signature, and settles every shape that follows from them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nbgraph.errors import ShapeError
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Broadcast, Full, Held, Input, Node, Primitive, ShapeHint, Value
+from nbgraph.primitives import Broadcast, Control, Full, Held, Input, Node, Primitive, ShapeHint, Value
 from nbgraph.primitives.base import Role
 from nbgraph.primitives.interpreter import evaluate
+from nbgraph.transforms.control import transformed
 
 _LARGEST_DECIDING_INPUT = 64
 _SETTLING = frozenset({"shape", "value"})
@@ -30,6 +32,24 @@ def specialise(
     only for a shape or a value is no longer reached.
     """
     result = Specialised()
+
+    def settle_bodies(node: Node) -> Node | None:
+        if not isinstance(control := node.operation, Control) or not all(x.type.is_concrete for x in node.inputs):
+            return None
+        bodies, types = [], control.input_types(*(value.type for value in node.inputs))
+        for body in control.bodies:
+            bound = {old: Node(Input(each), (), old.source) for old, each in zip(body.inputs, types, strict=True)}
+            inner = specialise(body.roots, bound)
+            result.settled.update(inner.settled)
+            bodies.append(replace(transformed(body, inner.values), inputs=tuple(bound.values())))
+            if unknown := next(filter(is_unknown, nodes_of(bodies[-1].roots)), None):
+                error = ShapeError(
+                    f"{control.name}: the shape that {unknown.operation.name} gives in its body follows from data. "
+                    "A body is planned once, so its shapes must be known. Choose with np.where."
+                )
+                error.node = unknown.source
+                raise error
+        return Node(replace(control, bodies=tuple(bodies)), node.inputs, node.source)
 
     def settle(node: Node) -> Node | Value | None:
         if is_settled(node) or not all(value.type.is_concrete for value in node.inputs):
@@ -58,8 +78,12 @@ def specialise(
             ShapeHint(node.types[0].shape, f"What follows {primitive.name}").infer(settled.types[0])
         return settled
 
-    result.values = rewrite(outputs, [inputs.get, settle])
+    result.values = rewrite(outputs, [inputs.get, settle_bodies, settle])
     return result
+
+
+def is_unknown(node: Node) -> bool:
+    return not (is_settled(node) and all(each.is_concrete for each in node.types))
 
 
 def is_settled(node: Node) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nbgraph.errors import GraphError
 from nbgraph.graph import Rewritten, nodes_of
 from nbgraph.primitives import AddUpdate, Hosted, Input, Node, Primitive, Value
-from nbgraph.transforms.specialise import is_settled
+from nbgraph.transforms.specialise import is_unknown
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,7 @@ class Stages:
 
 def first_unknown(outputs: Sequence[Value]) -> Node | None:
     """The earliest node that cannot be planned yet."""
-    return next((node for node in nodes_of(outputs) if _is_unknown(node)), None)
-
-
-def _is_unknown(node: Node) -> bool:
-    return not (is_settled(node) and all(each.is_concrete for each in node.types))
+    return next((node for node in nodes_of(outputs) if is_unknown(node)), None)
 
 
 def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -> Stages:
@@ -36,12 +32,12 @@ def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -
     """
     nodes, late = nodes_of(outputs), set[Node]()
     for node in nodes:
-        if _is_unknown(node) or isinstance(node.operation, AddUpdate) or any(x.node in late for x in node.inputs):
+        if is_unknown(node) or isinstance(node.operation, AddUpdate) or any(x.node in late for x in node.inputs):
             late.add(node)
-    ready = [node for node in nodes if _is_unknown(node) and _needs_only_early(node, late)]
+    ready = [node for node in nodes if is_unknown(node) and _needs_only_early(node, late)]
     if not ready:
         error = GraphError("A shape follows from what add_update gives, but an update must come after all such shapes")
-        error.node = next(filter(_is_unknown, nodes)).source
+        error.node = next(filter(is_unknown, nodes)).source
         raise error
     producers = [node for node in ready if isinstance(node.operation, Hosted)]
 

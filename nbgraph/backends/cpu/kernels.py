@@ -1,14 +1,14 @@
 """From a nest to a call of machine code, compiling only what neither this process nor the disk has."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from nbgraph.backends.cache import cached
 from nbgraph.backends.cpu.emit.product import emit_product
 from nbgraph.backends.cpu.emit.rows import emit_rows
 from nbgraph.backends.cpu.emit.scope import Scope
 from nbgraph.backends.cpu.ir import Code, Pointer, Vector
-from nbgraph.backends.cpu.native import KernelCall
+from nbgraph.backends.cpu.native import Jump, KernelCall, Row
 from nbgraph.backends.cpu.strategy import ProductKernel, RowKernel, launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
@@ -17,6 +17,7 @@ from nbgraph.loops.nest import Nest
 _SYMBOL = "kernel"
 _FEWEST_SHARED_TASKS = 3
 _MOST_GRAINS = 256
+_WORK_OF_A_CALL = 128
 _WORK_WORTH_THE_GIL = 1 << 22
 """About 100 µs: what it can cost to get the GIL back from a busy thread."""
 
@@ -46,23 +47,31 @@ def linked_count() -> int:
     return _library.cache_info().misses
 
 
+def is_long(rows: Iterable[Row]) -> bool:
+    """Whether they take long enough that other Python threads should run meanwhile."""
+    work = 0.0
+    for row in rows:
+        if isinstance(row, KernelCall):
+            work += row.work
+        elif isinstance(row, Jump) and row.distance <= 0:
+            work += (row.work + _WORK_OF_A_CALL) * row.count
+    return work >= _WORK_WORTH_THE_GIL
+
+
 class Kernels:
     """The kernels of one program. They stay linked for as long as this object lives."""
 
     def __init__(self, homes: Sequence[tuple[int, int]], fastmath: bool) -> None:
         self._homes, self._fastmath = homes, fastmath
         self._libraries: set[Library] = set()
-        self._work = 0.0
 
-    @property
-    def is_long(self) -> bool:
-        """Whether they take long enough that other Python threads should run meanwhile."""
-        return self._work >= _WORK_WORTH_THE_GIL
+    def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
+        return list(map(self.call, nests))
 
     def call(self, nest: Nest) -> KernelCall:
         launch = launch_of(nest, self._homes, host_target())
         library = _library(launch.kernel, host_target(), self._fastmath)
         self._libraries.add(library)
-        self._work += launch.work
         grain = launch.tasks if launch.tasks < _FEWEST_SHARED_TASKS else max(1, launch.tasks // _MOST_GRAINS)
-        return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain)
+        work = launch.work + _WORK_OF_A_CALL
+        return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain, work)

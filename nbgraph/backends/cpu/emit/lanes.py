@@ -45,9 +45,13 @@ class Lanes:
             # Twice as many lanes, of which those in the gaps do not exist.
             mask = self._exist([self.count if place % 2 else place // 2 for place in range(2 * self.count)])
             return first.load(dtype, 2 * self.count, mask).shuffle(range(0, 2 * self.count, 2))
+        return self.gather(first, dtype, stride)
+
+    def gather(self, first: Pointer, dtype: np.dtype, stride: Vector | int, shift: Vector | None = None) -> Vector:
+        """A shift must be safe to read at in every lane, even in those that are missing."""
         vector = self.code.constant(0, dtype, self.count)
         for lane, pointer in enumerate(self._each(first, stride)):
-            vector = vector.with_lane(lane, pointer.load(dtype))
+            vector = vector.with_lane(lane, (pointer if shift is None else pointer + shift.lane(lane)).load(dtype))
         return vector
 
     def store(self, first: Pointer, value: Vector, stride: Vector | int) -> None:

@@ -115,16 +115,22 @@ class Scope:
             if lanes is None:
                 return first
             return first + self.code.constants(range(lanes.count), I64) * self.stride(stream, lanes.axis)
+        pointer = self.pointer(stream)
+        for shift in (self.values[operand].raw for operand in op.operands):
+            if self.lanes and shift.lanes > 1:
+                return self.lanes.gather(pointer, op.dtype, self.stride(stream, self.lanes.axis), shift)
+            pointer += shift
         if lanes is None:
-            return self.pointer(stream).load(op.dtype)
-        return lanes.load(self.pointer(stream), op.dtype, self.stride(stream, lanes.axis))
+            return pointer.load(op.dtype)
+        return lanes.load(pointer, op.dtype, self.stride(stream, lanes.axis))
 
     def store(self, store: Store) -> None:
         stream, value = self.template.streams[store.access], self.values[store.value].raw
+        pointer = self.pointer(stream) + (0 if store.shift is None else self.values[store.shift].raw)
         if lanes := self._lanes_of(stream):
-            lanes.store(self.pointer(stream), value, self.stride(stream, lanes.axis))
+            lanes.store(pointer, value, self.stride(stream, lanes.axis))
         else:
-            self.pointer(stream).store(value)
+            pointer.store(value)
 
     def compute(self, wanted: Iterable[int] | None = None) -> None:
         """Emits those of the wanted values, by default all, whose axes and operands are known here."""
@@ -133,10 +139,12 @@ class Scope:
             op = template.body[index]
             if index in values or not template.dependence[index] <= self.indices.keys():
                 continue
+            if not all(operand in values for operand in op.operands):
+                continue
             if isinstance(op, Literal):
                 values[index] = Number.constant(self.machine, op.value, op.dtype)
             elif isinstance(op, Load):
                 values[index] = self.machine.number(self.load(op))
-            elif isinstance(op, Apply) and all(operand in values for operand in op.operands):
+            elif isinstance(op, Apply):
                 with self.code.relaxed(*self.machine.flags):
                     values[index] = scalars.evaluate(op.function, op.dtype, [values[x] for x in op.operands])

@@ -33,6 +33,7 @@ class KernelCall:
     arguments: tuple[int, ...]
     tasks: int
     grain: int
+    work: float = 0  # an estimate, in additions of float32
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,24 @@ class HostCall:
     """Python code between kernels. An exception ends the call."""
 
     function: Callable[[Owners], object]
+
+
+@dataclass(frozen=True)
+class Jump:
+    """Goes on `distance` rows from here, if the word at `offset` from a base is zero, or if it is not.
+
+    One that goes back has the `work` of a turn, by which a replay knows when to look for a signal.
+    """
+
+    base: int
+    offset: int
+    if_zero: bool
+    distance: int
+    work: float = 0
+    count: float = 1  # how many turns to expect
+
+
+Row = KernelCall | HostCall | Jump
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,7 @@ class Result:
 class Recording:
     """One planned sequence, ready to replay."""
 
-    steps: tuple[KernelCall | HostCall, ...]
+    steps: tuple[Row, ...]
     arena_bytes: int
     held: tuple[np.ndarray, ...]
     results: tuple[Result, ...]

@@ -23,6 +23,7 @@ class Operation(enum.IntEnum):
     """Those below `HOST` run without the GIL, and a run of them is a *segment*."""
 
     KERNEL = enum.auto()
+    JUMP = enum.auto()
     HOST = enum.auto()
     END = enum.auto()
 
@@ -51,6 +52,17 @@ class StepRow(Struct):
     chunks = Integer()
     threads = Integer()
     function = Reference(Object)
+
+
+class JumpRow(Struct):
+    """It stands among the steps, so it is padded to their size."""
+
+    operation = Integer()
+    base = Integer()
+    offset = Integer()
+    if_zero = Integer()
+    distance = Integer()
+    work = Integer()
 
 
 class ResultRow(Struct):
@@ -146,6 +158,10 @@ def _steps_table(recording: records.Recording) -> Table:
     for step in recording.steps:
         if isinstance(step, records.HostCall):
             words += StepRow.row(operation=Operation.HOST, function=step.function)
+            continue
+        if isinstance(step, records.Jump):
+            row = int(Operation.JUMP), step.base, step.offset, int(step.if_zero), step.distance, 1 + int(step.work)
+            words += *row, *[0] * (len(StepRow.fields) - len(JumpRow.fields))
             continue
         if step.grain < 1:
             raise InternalError(f"a kernel call has a grain of {step.grain}")

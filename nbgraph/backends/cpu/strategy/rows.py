@@ -35,7 +35,8 @@ _LARGEST_UNROLLED_WINDOW = 200
 
 def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
     model = _Model(nest, target)
-    candidates: list[int | None] = [*reversed(range(nest.rows)), *([None] if nest.reductions or not nest.rows else [])]
+    candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
+    candidates += [None] * bool(nest.reductions or nest.serial or not nest.rows)
     across = min(candidates, key=model.instructions)
     hottest = max(model.phases, key=lambda phase: nest.volume(phase.axes) * model.body_cost(phase))
     width = None if across is None else model.width(across, hottest)
@@ -52,13 +53,16 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
 
     work = model.instructions(across) * target.vector_bytes / 4
     room = TASK_WORK * nest.volume(range(nest.rows)) / work
+    room /= nest.volume(nest.serial)
     sizes: dict[int, int] = {}
     if across is not None and width:
         most = min(room, _TRANSPOSED_TILE) if model.transposes(across) else room
         sizes[across] = even_part(nest.extents[across], most, width.wide)
         room /= min(sizes[across], nest.extents[across])
     for axis in reversed(range(nest.rows)):
-        if axis != across:
+        if axis in nest.serial:
+            sizes = {axis: nest.extents[axis], **sizes}
+        elif axis != across:
             sizes = {axis: even_part(nest.extents[axis], room), **sizes}
             room /= sizes[axis]
 
@@ -91,13 +95,16 @@ class _Model:
         stride = 0 if axis is None else abs(self.nest.accesses[access].strides[axis])
         return 1 if not stride else _MEMORY_COST if stride == itemsize else _MEMORY_COST * self.lanes
 
+    def _loading(self, op: Load, axis: int | None) -> int:
+        if any(axis in self.nest.dependence[shift] for shift in op.operands):
+            return _MEMORY_COST * self.lanes
+        return self._moving(op.access, op.dtype.itemsize, axis)
+
     def _iteration(self, values: Iterable[int], phase: Phase | None, axis: int | None) -> int:
         """The cost of these values, and of a phase's ends, with lanes along this axis."""
         body = self.nest.body
         ops = [body[value] for value in values]
-        total = sum(
-            self._moving(op.access, op.dtype.itemsize, axis) if isinstance(op, Load) else cost(op) for op in ops
-        )
+        total = sum(self._loading(op, axis) if isinstance(op, Load) else cost(op) for op in ops)
         if phase is None:
             return total
         stores = sum(self._moving(store.access, body[store.value].dtype.itemsize, axis) for store in phase.stores)
@@ -137,9 +144,7 @@ class _Model:
     def width(self, axis: int, phase: Phase) -> Width:
         nest, narrow = self.nest, self.lanes
         extent, body = nest.extents[axis], self.body_cost(phase)
-        gathers = any(
-            self._moving(load.access, load.dtype.itemsize, axis) > _MEMORY_COST for load in nest.loads.values()
-        )
+        gathers = any(self._loading(load, axis) > _MEMORY_COST for load in nest.loads.values())
         chains = self.target.vector_registers // 8
         if phase.reductions and body <= 8:  # little else hides the latency of the accumulators
             chains = (8 if body <= 3 and axis < nest.rows else 4) // min(len(phase.reductions), 4)
