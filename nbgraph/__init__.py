@@ -24,6 +24,7 @@ from nbgraph.errors import (
     TraceError,
     UnsupportedError,
 )
+from nbgraph.frontend.control import cond, scan, while_loop
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
@@ -67,6 +68,7 @@ __all__ = [
     "TraceError",
     "UnsupportedError",
     "Var",
+    "cond",
     "constant",
     "copy_to_graph",
     "describe",
@@ -81,5 +83,7 @@ __all__ = [
     "plugins",
     "replace_oprs",
     "replace_vars",
+    "scan",
     "to_device",
+    "while_loop",
 ]

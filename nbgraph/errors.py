@@ -79,6 +79,10 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """A matrix is singular, or has another property that a factorisation cannot do with."""
 
 
+class DivisionError(DomainError, ZeroDivisionError):
+    """A Python number is divided by zero."""
+
+
 class RangeError(Error, builtins.OverflowError):
     """A Python number does not fit the dtype that it must take."""
 

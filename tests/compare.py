@@ -7,6 +7,7 @@ from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
+from nbgraph.frontend.weak import WeakScalar
 from nbgraph.primitives import Value, interpret
 
 
@@ -89,6 +90,8 @@ def interpreted(function, *arguments):
         given[Value(node)] = np.asarray(wrapped, node.types[0].dtype)
 
     def value_of(leaf):
+        if type(leaf) is WeakScalar:
+            return value_of(leaf._handle).item()
         if type(leaf) is not Tracer:
             return leaf._sample() if type(leaf) is TracedNumber else leaf
         (array,) = interpret([leaf._value], given)

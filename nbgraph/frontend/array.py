@@ -130,7 +130,10 @@ class Array(Handle, NDArrayOperatorsMixin):
         _method, (np.ravel, np.squeeze, np.swapaxes, np.clip, np.round, np.dot)
     )
 
-    __bool__ = _needs_contents("A test such as `if`, `and` or max()", "Choose with np.where, np.maximum, & and |.")
+    __bool__ = _needs_contents(
+        "A test such as `if`, `while`, `and` or max()",
+        "Choose with np.where, np.maximum, & and |, branch with ng.cond, or loop with ng.while_loop.",
+    )
     __index__ = _needs_contents("An index, a shape or a range", "Pass it in as a Python int.")
     __int__, __float__ = _needs_contents("int()", _KEEP_TRACED), _needs_contents("float()", _KEEP_TRACED)
     __complex__, __round__ = _needs_contents("complex()", _KEEP_TRACED), _needs_contents("round()", "Use np.round.")

@@ -48,6 +48,7 @@ class Graph(Builder):
         self._shared: dict[int, tuple[object, Value]] = {}  # by the identity of what was given
         self._vars: weakref.WeakValueDictionary[Value, Var] = weakref.WeakValueDictionary()
         self._arrays: dict[Value, np.ndarray] = {}
+        self._open_bodies = 0  # of loops and branches
         self._birth = next(_births)
         self._link: tuple[Graph, Callable[[Var], Var]] | None = None
 
@@ -190,7 +191,12 @@ class Graph(Builder):
             raise GraphError(
                 f"{var!r} cannot be {role} here, because it belongs to another graph. Build it in this one."
             )
+        if var._leak is not None:
+            raise var._leak()
         return var
+
+    def _handle(self, value: Value, order: object = None) -> Var:
+        return self._var(value)
 
     def _var(self, value: Value) -> Var:
         """A value has one var at a time, so that `is` tells vars apart."""

@@ -15,6 +15,7 @@ from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
 from nbgraph.memory.layout import BasicIndex
+from nbgraph.memory.order import Order
 from nbgraph.primitives import Cast, Check, Full, Index, Node, Primitive, Reduce, Stateful, Take, Value
 
 
@@ -89,6 +90,7 @@ class Deferred:
     """A number whose value each call supplies."""
 
     _builder: "Builder"
+    _can_be_pinned = True
 
     @abstractmethod
     def _sample(self) -> Any:
@@ -161,6 +163,10 @@ class Builder(ABC):
 
     @abstractmethod
     def _apply_all(self, primitive: Primitive, *operands: Handle) -> Sequence[Handle]: ...
+
+    @abstractmethod
+    def _handle(self, value: Value, order: Order | None = None) -> Handle:
+        """A new array with this value, whose axes lie in this order or in C's."""
 
     @abstractmethod
     def _capture(self, array: np.ndarray) -> Handle:

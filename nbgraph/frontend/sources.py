@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from nbgraph.errors import GraphError
 from nbgraph.frontend.handle import Builder
 from nbgraph.graph import Type, nodes_of
-from nbgraph.primitives import AddUpdate, Node, Stateful, Value
+from nbgraph.primitives import AddUpdate, Control, Node, Stateful, Value
 from nbgraph.runtime.compiler import Source
 from nbgraph.schedule import Output
 from nbgraph.transforms import specialise
@@ -23,6 +23,16 @@ def with_extras(values: Iterable[Value], extras: Mapping[Value, Sequence[Value]]
             met.update(dict.fromkeys(more))
             pending += (*node.inputs, *more)
     return sorted(found, key=lambda node: node.id), list(met)
+
+
+def enclosed(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes in the bodies of these, at any depth."""
+    found = list(nodes)
+    outer = len(found)
+    for node in found:
+        for body in node.operation.bodies if isinstance(node.operation, Control) else ():
+            found += nodes_of([*map(Value, body.inputs), *body.roots])
+    return found[outer:]
 
 
 def as_of_today(value: Value) -> Value:
@@ -44,6 +54,7 @@ def source_of(
 ) -> Source:
     nodes, extras = with_extras([*returned, *effects], builder._extras)
     notes = {node.id: builder._notes[node.id] for node in (*nodes, *(chosen or ()))}
+    notes |= {node.source: builder._notes[node.source] for node in enclosed(nodes)}
     needed = sorted(set(declared).intersection(nodes), key=lambda node: node.id)
     if chosen is None:
         chosen = needed

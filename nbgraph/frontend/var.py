@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbgraph.errors import GraphError
+from nbgraph.errors import Error, GraphError
 from nbgraph.frontend.array import Array
 from nbgraph.graph import Note
 from nbgraph.primitives import Node
@@ -26,6 +26,7 @@ class Var(Array):
 
     _builder: "Graph"
     _can_be_a_shape = True
+    _leak: Callable[[], Error] | None = None  # if it was made in a body that has ended
 
     @property
     def graph(self) -> "Graph":

@@ -10,7 +10,8 @@ import numpy as np
 Shape = tuple[int | None, ...]
 """`None` is an extent that only a call decides."""
 
-_ids = itertools.count()
+next_id = itertools.count().__next__
+"""Tells the time for whatever is made: nodes take their ids from it."""
 
 
 class Type(NamedTuple):
@@ -54,7 +55,7 @@ class Node(Generic[Kind]):
     def __init__(self, operation: Kind, inputs: "Iterable[Value[Kind]]" = (), source: int | None = None) -> None:
         self.operation, self.inputs = operation, tuple(inputs)
         self.types: tuple[Type, ...] = operation.result_types(*[value.type for value in self.inputs])
-        self.id = next(_ids)
+        self.id = next_id()
         self.source = self.id if source is None else source
 
     @property

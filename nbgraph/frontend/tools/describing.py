@@ -12,6 +12,7 @@ from nbgraph.memory.layout import Layout
 from nbgraph.primitives import (
     AddUpdate,
     Constant,
+    Control,
     Forward,
     Full,
     Hosted,
@@ -100,7 +101,7 @@ def _inference(graph: Graph, nodes: Sequence[Node]) -> tuple[dict[Value, _Known]
         operands = [(role, value) for role, value in roles if role != "order"]
         may_change = graph._notes[node.id].is_elastic and not isinstance(primitive, ShapeOf)
         for value in node.outputs:
-            is_token = isinstance(primitive, Hosted) and value == node.outputs[-1]
+            is_token = isinstance(primitive, Hosted | Control) and value == node.outputs[-1]
             if is_token or (value.type.is_concrete and not (may_change and value.type.shape)):
                 shapes[value] = _Known.CONSTANT
             elif isinstance(primitive, Hosted) and primitive.adopts:

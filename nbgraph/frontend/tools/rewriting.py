@@ -5,7 +5,7 @@ from typing import Any, overload
 
 from nbgraph.errors import DTypeError, GraphError, ShapeError
 from nbgraph.frontend.graph import Graph
-from nbgraph.frontend.sources import with_extras
+from nbgraph.frontend.sources import enclosed, with_extras
 from nbgraph.frontend.var import Opr, Var, vars_of
 from nbgraph.graph import Note
 from nbgraph.primitives import AddUpdate, Check, Input, Node, ShapeHint, Stateful, Value
@@ -64,12 +64,21 @@ def copy_to_graph(outputs: Any, other: Graph) -> Var | list[Var]:
         if isinstance(node.operation, Input):
             copy = _declared_again(graph, node, other)
         else:
+            _bring_notes(enclosed([node]), graph, other)
             copy = _made_again(other, node, graph._notes[node.id], [copies[value] for value in node.inputs])
         copies.update(zip(node.outputs, copy.outputs, strict=True))
     for old, new in copies.items():
         other._depend(new, [copies[extra] for extra in graph._extras.get(old, ())])
     results = [other._var(copies[var._value]) for var in wanted]
     return results[0] if isinstance(outputs, Var) else results
+
+
+def _bring_notes(nodes: Iterable[Node], graph: Graph, other: Graph) -> None:
+    """A body is closed, so both graphs can hold the same one."""
+    for node in nodes:
+        if node.source not in other._notes:
+            other._notes[node.source] = graph._notes[node.source]._replace(number=other._numbered)
+            other._numbered += 1 + len(node.types)
 
 
 def _pairs(user: str, replacements: object) -> list[tuple[Any, Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nbgraph.errors import Error, UnsupportedError
+from nbgraph.graph.node import next_id
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, common_order
 from nbgraph.primitives import Primitive, Put, Span, Take, Transpose, Value, Window
@@ -24,11 +25,13 @@ class Shift(NamedTuple):
 class Cell:
     """`value` has the contents, as NumPy would have them at `layout`. Views count bytes as that layout does."""
 
-    __slots__ = ("layout", "refusal", "value", "version")
+    __slots__ = ("birth", "doubt", "layout", "refusal", "value", "version")
 
     def __init__(self, value: Value, layout: Layout) -> None:
         self.value, self.layout, self.version = value, layout, 0
         self.refusal: Callable[[], Error] | None = None  # why it cannot be written to
+        self.doubt: Callable[[], Error] | None = None  # why it cannot be read
+        self.birth = next_id()
 
     @property
     def order(self) -> Order:
@@ -42,6 +45,10 @@ class Cell:
     def become(self, value: Value, layout: Layout) -> None:
         """Every view reads this value from now on."""
         self.value, self.layout, self.version = value, layout, self.version + 1
+
+    def spoil(self, error: Callable[[], Error]) -> None:
+        """Its value is not what NumPy would have there, so no view may be used any more."""
+        self.doubt, self.refusal, self.version = error, error, self.version + 1
 
     def contents(self, emit: Emit) -> tuple[Value, Layout]:
         """A value that has the elements in the order of their addresses, and its layout."""
@@ -58,6 +65,8 @@ class Cell:
         return Window((shift.reach + 1, *part.shape), (1, *steps), start)
 
     def read(self, emit: Emit, layout: Layout, shift: Shift | None) -> Value:
+        if self.doubt is not None:
+            raise self.doubt()
         if shift is None and layout == self.layout:
             return self.value
         value, whole = self.contents(emit)

@@ -11,6 +11,7 @@ from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc
 from nbgraph.frontend.numpy_rules.operands import cast, pinned
 from nbgraph.frontend.tracing.trees import flatten, rebuild
+from nbgraph.frontend.weak import WeakScalar
 from nbgraph.loops.numbers import INT64
 from nbgraph.primitives.base import DTYPES
 
@@ -34,7 +35,7 @@ def _operators(function: Callable[[Any, Any], Any], symbol: str) -> tuple[Callab
     def apply(self: "TracedNumber", other: Any, swap: bool) -> Any:
         if _is_scalar(other):
             return self._derive(function, f"{{}} {symbol} {{}}", (other, self) if swap else (self, other))
-        if isinstance(other, Handle | np.ndarray):
+        if isinstance(other, Handle | Deferred | np.ndarray):
             return NotImplemented
         return function(other, self._pinned()) if swap else function(self._pinned(), other)
 
@@ -131,7 +132,7 @@ class TracedNumber(Deferred):
     def __array_function__(self, function: Any, types: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         leaves: list[Any] = []
         tree = flatten((tuple(positional), keywords), leaves)
-        if any(isinstance(leaf, Handle) for leaf in leaves):
+        if any(isinstance(leaf, Handle | WeakScalar) for leaf in leaves):
             return NotImplemented
         if function in (np.where, np.clip) and any(type(x) is np.ndarray for x in leaves):
             return call_function(function, positional, keywords)

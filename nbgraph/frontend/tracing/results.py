@@ -24,6 +24,7 @@ from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
+from nbgraph.frontend.weak import WeakScalar
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import common_order
 from nbgraph.memory.views import view_from
@@ -43,11 +44,12 @@ class _Leaf:
     layout: Layout | None = None
     writeable: bool = True
     shift: tuple[int, int] | None = None  # the source that says by how many steps it has moved, and the bytes of each
+    is_number: bool = False  # of Python's
 
     def of(self, sources: Sequence[Any]) -> Any:
         source, layout = sources[self.source], self.layout
         if layout is None:
-            return source
+            return on_host(source).item() if self.is_number else source
         if self.shift is not None:
             moved = int(on_host(sources[self.shift[0]])) * self.shift[1]
             layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset + moved)
@@ -99,6 +101,8 @@ class Results:
             return self._traced(leaf)
         if type(leaf) is TracedNumber:
             return self._number(leaf)
+        if type(leaf) is WeakScalar:
+            return _Leaf(self._output(Output(leaf._handle._value), as_scalar=True), is_number=True)
         if type(leaf) in (np.ndarray, np.memmap):
             return self._plain(leaf)
         if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or any(leaf is x for x in self._statics)):
@@ -110,6 +114,8 @@ class Results:
 
     def _traced(self, tracer: Tracer) -> _Leaf:
         cell, layout, writeable = tracer._cell, tracer._layout, tracer._is_writeable
+        if cell.doubt is not None:
+            raise cell.doubt()
         if isinstance(cell, ArgumentCell) and cell.members[0].position >= 0:
             if (argument := tracer._argument) is None:  # a NumPy scalar
                 return _Leaf(self._source(operator.itemgetter(1 + cell.members[0].position)))
@@ -151,7 +157,9 @@ class Results:
         )
         tree, leaves, picks = self._tree, self._leaves, self._picks
         is_flat = tree is None or (tree.type is tuple and not any(tree.children))
-        is_plain = all(leaf.layout is None and isinstance(self._sources[leaf.source], _Computed) for leaf in leaves)
+        is_plain = all(
+            leaf == _Leaf(leaf.source) and isinstance(self._sources[leaf.source], _Computed) for leaf in leaves
+        )
         if is_flat and is_plain and len(picks) == len(results):
             return dataclasses.replace(recording, results=results, returns="single" if tree is None else "tuple")
         getters = [_getter(source, 1 + inputs + len(recording.held)) for source in self._sources]

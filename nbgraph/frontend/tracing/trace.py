@@ -4,7 +4,7 @@ import contextlib
 import gc
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +20,7 @@ from nbgraph.frontend.tracing.prelude import Prelude
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import Order
 from nbgraph.primitives import (
     Assign,
     Broadcast,
@@ -67,6 +68,7 @@ class Trace(Builder):
         self.made: list[weakref.ref[Tracer]] = []
         self.written: set[int] = set()  # the positions of arguments
         self.journal: dict[Cell, tuple[Value, Layout]] | None = None  # if kept, each cell before its first write
+        self.twins: dict[Cell, dict[Cell, Callable[[], Error]]] = {}  # two here, but maybe one in Python
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -80,10 +82,14 @@ class Trace(Builder):
         finally:
             _thread.trace, self.is_open = outer, False
 
+    def own_tracers(self) -> set[int]:
+        """The identities of those that it keeps for numbers and plain arrays."""
+        return set(map(id, (*self.numbers.values(), *self._latest_captures.values())))
+
     def has_escaped(self) -> bool:
         """After the run: whether the function has stored a traced array, as in `self.total = self.total + x`."""
         self.arguments.clear()
-        own = set(map(id, (*self.numbers.values(), *self._latest_captures.values())))
+        own = self.own_tracers()
 
         def is_any_alive() -> bool:
             return any(tracer() is not None and id(tracer()) not in own for tracer in self.made)
@@ -119,6 +125,18 @@ class Trace(Builder):
         return self._emit(Input(Type(array.shape, supported(array.dtype, "An array")), layout=layout_of(array)))
 
     def will_write(self, cell: Cell) -> None:
+        for twin, error in self.twins.get(cell, {}).items():
+            self.spoil(twin, error)
+        self.remember(cell)
+
+    def spoil(self, cell: Cell, error: Callable[[], Error]) -> None:
+        if isinstance(cell, ArgumentCell):  # the caller would see it
+            raise error()
+        if cell.doubt is None:
+            self.remember(cell)
+            cell.spoil(error)
+
+    def remember(self, cell: Cell) -> None:
         if self.journal is not None:
             self.journal.setdefault(cell, (cell.value, cell.layout))
 
@@ -170,6 +188,9 @@ class Trace(Builder):
             token = super()._check(is_bad, error, message)
             self._checks[tested] = len(self.effects) - 1, token
         return token
+
+    def _handle(self, value: Value, order: Order | None = None) -> Tracer:
+        return Tracer.new(self, value, order or c_order(value.type.shape))
 
     def _result(self, value: Value, tracers: Sequence[Tracer]) -> Tracer:
         primitive = value.node.operation
