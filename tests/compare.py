@@ -3,6 +3,8 @@
 import numpy as np
 
 import nbgraph as ng
+from nbgraph.frontend.reach import reach
+from nbgraph.frontend.tracing.made.proxy import Proxy, unwrapped
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
@@ -74,8 +76,10 @@ def assert_compiles(function, *positional, exact=True, **keywords):
 def traced(function, *arguments):
     """The trace and what the function returned in it. Nothing is compiled."""
     trace = Trace()
-    with trace.running():
-        return trace, function(*trace.stand_ins(arguments))
+    with trace.running(reach((function, *arguments))):
+        result = function(*trace.stand_ins(arguments))
+        copies = (unwrapped(leaf).copy("K") if type(leaf) is Proxy else leaf for leaf in leaves(result))
+        return trace, rebuild(flatten(result, []), copies)
 
 
 def interpreted(function, *arguments):
@@ -84,7 +88,7 @@ def interpreted(function, *arguments):
     arrays = [np.asarray(x) for x in arguments if isinstance(x, np.ndarray | np.generic)]
     numbers = [x for x in arguments if type(x) in (int, float)]
     numbers = (trace.prelude.function() or (lambda *given: given))(*numbers)
-    given = {Value(node): capture.settle().array for node, capture in trace.captures.items()}
+    given = {Value(node): capture.settle().evaluate() for node, capture in trace.captures.items()}
     for node, x in zip(trace.inputs, [*arrays, *numbers], strict=True):
         wrapped = (x + 2**63) % 2**64 - 2**63 if type(x) is int else x
         given[Value(node)] = np.asarray(wrapped, node.types[0].dtype)

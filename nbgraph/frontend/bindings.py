@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from types import CellType
+from typing import Any
 
 from nbgraph.backends.cpu.native.records import UNBOUND, Binding, CellBinding, GlobalBinding
 from nbgraph.frontend.reach import reach
+from nbgraph.frontend.tracing.made.interception import original
 
 
 def find_bindings(*roots: object) -> tuple[Binding, ...]:
@@ -14,7 +16,7 @@ def find_bindings(*roots: object) -> tuple[Binding, ...]:
     """
     found = reach(roots)
     return (
-        *(GlobalBinding(namespace, name, namespace.get(name, UNBOUND)) for namespace, name in found.variables),
+        *(GlobalBinding(namespace, name, _global_value(namespace, name)) for namespace, name in found.variables),
         *(CellBinding(cell, _cell_value(cell)) for cell in found.cells),
     )
 
@@ -26,12 +28,17 @@ def holds(bindings: Iterable[Binding]) -> bool:
 
 def _present_value(binding: Binding) -> object:
     if isinstance(binding, GlobalBinding):
-        return binding.namespace.get(binding.name, UNBOUND)
+        return _global_value(binding.namespace, binding.name)
     return _cell_value(binding.cell)
+
+
+def _global_value(namespace: dict[str, Any], name: str) -> object:
+    """A trace that has put a stand-in there for the time being has rebound nothing."""
+    return original(namespace.get(name, UNBOUND))
 
 
 def _cell_value(cell: CellType) -> object:
     try:
-        return cell.cell_contents
+        return original(cell.cell_contents)
     except ValueError:
         return UNBOUND

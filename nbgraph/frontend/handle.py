@@ -81,6 +81,10 @@ class Handle:
         """NumPy would put this value into an `empty_like(other)`."""
         return self
 
+    def _axis_order(self) -> tuple[int, ...]:
+        """That of `empty_like(self)`, from the outermost axis to the innermost."""
+        return tuple(range(self.ndim))
+
     def _lies_in(self, order: str) -> bool:
         """Whether NumPy would have the elements contiguous in the order `"C"` or `"F"`."""
         return order == "C"

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import SourceLine, TraceError
-from nbgraph.frontend.reach import Reach, is_users, reach
+from nbgraph.frontend.reach import Reach, is_users
 
 _WAY_OUT = (
     "A function is traced once, so every call would repeat the same numbers. "
@@ -29,9 +29,9 @@ _PYTHON_GLOBAL: object = vars(random)["_inst"]
 _NAMES = {id(_NUMPY_GLOBAL): "np.random's global generator", id(_PYTHON_GLOBAL): "the random module"}
 
 
-def forbid_random_draws(*roots: object) -> AbstractContextManager[None]:
-    """Surrounds the trace of these functions and arguments, and raises `TraceError` if it draws."""
-    return _Watch(reach(roots))
+def forbid_random_draws(found: Reach) -> AbstractContextManager[None]:
+    """Surrounds the trace of the code that reaches these things, and raises `TraceError` if it draws."""
+    return _Watch(found)
 
 
 class _Watch(AbstractContextManager[None]):

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_MOST_ITEMS = 256
+MOST_ITEMS = 256
 """A longer container is taken to hold data, not helpers."""
 
 _PLAIN_DATA = frozenset({type(None), bool, int, float, complex, str, bytes, np.ndarray})
@@ -72,9 +72,9 @@ def _home_package(root: Any) -> str | None:
         elif type(root) is MethodType:
             root = root.__func__
         else:
-            root = _own_attributes(root).get("__wrapped__", root)
+            root = own_attributes(root).get("__wrapped__", root)
     if issubclass(type(root), ModuleType):
-        return _package(_own_attributes(root))
+        return _package(own_attributes(root))
     if type(root) is FunctionType:
         return _package(root.__globals__)
     return _package(_globals_of(root if issubclass(type(root), type) else type(root))) if callable(root) else None
@@ -82,10 +82,10 @@ def _home_package(root: Any) -> str | None:
 
 def _globals_of(cls: type) -> Mapping[str, Any]:
     name = str(cls.__module__)
-    return _own_attributes(sys.modules.get(name)) or {"__name__": name}
+    return own_attributes(sys.modules.get(name)) or {"__name__": name}
 
 
-def _own_attributes(value: object) -> dict[str, Any]:
+def own_attributes(value: object) -> dict[str, Any]:
     """An object's `__dict__`, read past any `__getattr__` or `__getattribute__` of its class."""
     try:
         attributes = object.__getattribute__(value, "__dict__")
@@ -107,10 +107,10 @@ def _contents(value: Any) -> Iterable[object]:
     """What a container or a wrapper of functions holds under no name that its user would write."""
     cls = type(value)
     if issubclass(cls, dict):
-        return [*dict.keys(value), *dict.values(value)] if dict.__len__(value) <= _MOST_ITEMS else ()
+        return [*dict.keys(value), *dict.values(value)] if dict.__len__(value) <= MOST_ITEMS else ()
     for base in _CONTAINERS:
         if issubclass(cls, base):
-            return list(base.__iter__(value)) if base.__len__(value) <= _MOST_ITEMS else ()
+            return list(base.__iter__(value)) if base.__len__(value) <= MOST_ITEMS else ()
     if issubclass(cls, functools.partial):
         return value.func, *value.args, *value.keywords.values()
     if issubclass(cls, property):
@@ -194,7 +194,7 @@ class _Walk:
         # `isinstance` would ask a proxy for its `__class__`, and so run its code.
         cls = type(value)
         if issubclass(cls, ModuleType):
-            self._visit_module(_own_attributes(value))
+            self._visit_module(own_attributes(value))
         elif issubclass(cls, type):
             self._visit_methods(value)
             self._queue += [vars(base).get(name) for base in self._users_bases(value) for name in _CONSTRUCTORS]
@@ -231,7 +231,7 @@ class _Walk:
     def _visit_instance(self, value: object) -> None:
         self._queue += _contents(value)
         self._visit_methods(type(value))
-        attributes = [*_own_attributes(value).items(), *_slots(value)]
+        attributes = [*own_attributes(value).items(), *_slots(value)]
         # A library's wrapper, such as `np.vectorize`, calls its function from code that the walk does not read.
         if attributes and not self._users_bases(type(value)):
             self._queue += [attribute for _, attribute in attributes if type(attribute) is FunctionType]

@@ -17,7 +17,7 @@ AnyArray = np.ndarray | DeviceArray
 
 def checked(array: np.ndarray | np.generic, user: str) -> np.ndarray:
     """A plain ndarray on the same memory. Subclasses such as masked arrays and matrices change what operators mean."""
-    if isinstance(array, np.ndarray) and type(array) not in _PLAIN_TYPES:
+    if isinstance(array, np.ndarray) and array.__class__ not in _PLAIN_TYPES:
         raise UnsupportedError(
             f"{user}: a {type(array).__name__} gives operators another meaning than an ndarray does. "
             "Convert it with np.asarray, if that loses nothing."

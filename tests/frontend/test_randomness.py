@@ -15,6 +15,7 @@ from numpy.random import default_rng, normal
 
 from nbgraph.errors import TraceError
 from nbgraph.frontend.randomness import forbid_random_draws
+from nbgraph.frontend.reach import reach
 
 GENERATOR = np.random.default_rng(0)
 LEGACY = np.random.RandomState(0)
@@ -23,8 +24,12 @@ SYSTEM = random.SystemRandom()
 uniform = random.random
 
 
+def watching(*roots):
+    return forbid_random_draws(reach(roots))
+
+
 def trace(function, *args):
-    with forbid_random_draws(function, *args):
+    with watching(function, *args):
         return function(*args)
 
 
@@ -90,7 +95,7 @@ def test_a_generator_among_the_arguments_is_watched():
 
 def test_with_one_thread_a_draw_that_no_code_names_is_refused(monkeypatch):
     monkeypatch.setattr(threading, "active_count", lambda: 1)
-    with pytest.raises(TraceError, match="global generator"), forbid_random_draws():
+    with pytest.raises(TraceError, match="global generator"), watching():
         np.random.normal()
 
 
@@ -112,7 +117,7 @@ def test_libraries_may_seed_generators_for_their_own_ends(tmp_path):
 
 @pytest.mark.parametrize("draw", DRAWS)
 def test_another_thread_draws_freely_during_a_trace(draw, other_thread):
-    with forbid_random_draws(lambda x: np.sin(x)):
+    with watching(lambda x: np.sin(x)):
         other_thread(DRAWS[draw])
 
 
@@ -128,7 +133,7 @@ def test_an_error_of_the_trace_is_not_replaced():
 
 
 def test_the_end_of_another_trace_does_not_end_this_watch(other_thread):
-    with forbid_random_draws():
+    with watching():
         trace(int)
         other_thread(trace, int)
         with pytest.raises(TraceError):

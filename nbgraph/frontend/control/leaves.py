@@ -8,7 +8,7 @@ import numpy as np
 from nbgraph.errors import ArgumentError, DTypeError, ShapeError
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder, Deferred, Handle
-from nbgraph.frontend.numpy_rules.operands import builder_of, cast, converted, sample
+from nbgraph.frontend.numpy_rules.operands import builder_of, cast, converted, lifted, sample
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
@@ -19,7 +19,6 @@ from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, common_order
 from nbgraph.primitives import Full, Reshape, Value
 from nbgraph.primitives.base import c_order, supported
-from nbgraph.runtime.arrays import checked
 
 _NUMBERS = (bool, int, float)
 
@@ -134,7 +133,7 @@ def handle_of(user: str, builder: Builder, leaf: Any, dtype: np.dtype | None = N
         builder.require_own(leaf)
         return leaf
     if isinstance(leaf, np.ndarray):
-        return builder._capture(checked(leaf, user))
+        return lifted(builder, leaf, user)
     dtype = supported(Kind.of(leaf).type.dtype if dtype is None else dtype, user)
     return (
         builder._apply(Full.of(np.asarray(leaf))) if type(leaf) is dtype.type else converted(builder, leaf, dtype, user)

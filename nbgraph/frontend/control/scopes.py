@@ -130,7 +130,8 @@ class _TraceScope(Scope):
         try:
             for cell, (value, layout) in carried.items():
                 cell.become(self.placeholder(value.type, value), layout)
-            yield
+            with trace.blocks.in_body():
+                yield
             self.outputs[:0] = [self._contents(cell, value.type) for cell, (value, _) in carried.items()]
         finally:
             trace.effects, trace.journal = outer
@@ -150,7 +151,7 @@ class _TraceScope(Scope):
     def _withdraw(self, first: int) -> None:
         """The tracers that the body made may be alive in a closure, but must not be used any more."""
         trace = self.builder
-        lasting = trace.own_tracers()
+        lasting = trace.own_tracers() | trace.blocks.promoted_from_outside(self.made)
         for tracer in (reference() for reference in trace.made[first:]):
             if tracer is not None and id(tracer) not in lasting:
                 tracer._cell, tracer._read = Cell(tracer._cell.value, tracer._layout), (0, None)

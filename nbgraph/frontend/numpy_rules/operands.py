@@ -1,5 +1,6 @@
 """Brings whatever an operator is given to one dtype and one shape, by NumPy's rules for weak numbers (NEP 50)."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from nbgraph.errors import AxisError, DeviceError, DomainError, DTypeError, Rang
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.graph import Shape
 from nbgraph.memory.order import Order
-from nbgraph.primitives import Broadcast, Cast, Full
+from nbgraph.primitives import Broadcast, Cast, Concatenate, Copy, Full, Index
 from nbgraph.primitives.base import broadcast_shape, supported
 from nbgraph.runtime.arrays import checked
 
@@ -30,6 +31,22 @@ def sample(number: Weak) -> Any:
 
 def pinned(thing: Any) -> Any:
     return thing._pinned() if isinstance(thing, Deferred) else thing
+
+
+_PLAIN = frozenset({bool, int, float, complex, str, type(None), type(Ellipsis), np.float64, np.float32, np.int64})
+
+
+def contents(things: Sequence[Any]) -> list[Any]:
+    """What nested tuples, lists and slices hold, but for the commonest plain numbers, over which it is quick."""
+    found: list[Any] = []
+    for thing in () if _PLAIN.issuperset(map(type, things)) else things:
+        if (kind := type(thing)) is slice:
+            found += contents((thing.start, thing.stop, thing.step))
+        elif issubclass(kind, tuple | list):
+            found += contents(thing)
+        elif kind not in _PLAIN:
+            found.append(thing)
+    return found
 
 
 def _require_on_host(thing: Any, user: str) -> None:
@@ -58,8 +75,10 @@ def _operand(builder: Builder, thing: Any, user: str) -> Operand:
     if type(thing) in (bool, int, float):
         return thing  # type: ignore[no-any-return]
     if isinstance(thing, np.ndarray):
-        checked(thing, user)
+        supported(thing.dtype, user) if thing.__class__ is np.ndarray else checked(thing, user)
         return builder._capture(thing)
+    if isinstance(thing, list | tuple) and builder_of(contents(thing)) is not None:
+        return lifted(builder, thing, user)
     if not isinstance(thing, np.generic | int | float | complex | list | tuple | range):
         _require_on_host(thing, user)
         raise UnsupportedError(
@@ -67,6 +86,26 @@ def _operand(builder: Builder, thing: Any, user: str) -> Operand:
         )
     array = array_of(thing, user)
     return builder._capture(array) if array.ndim else builder._apply(Full.of(array))
+
+
+def lifted(builder: Builder, thing: Any, user: str, dtype: np.dtype | None = None) -> Handle:
+    """`np.asarray(thing, dtype)`, where lists may hold traced values. No number is weak here."""
+    if not isinstance(thing, list | tuple) or builder_of(contents(thing)) is None:
+        operand = _operand(builder, thing, user)
+        return converted(builder, operand, dtype or _natural_dtype(operand, user), user)
+    dtype = dtype or _natural_dtype(thing, user)
+    rows = [lifted(builder, each, user, dtype) for each in thing]
+    if len({row.shape for row in rows}) > 1:
+        shapes = ", ".join(map(str, dict.fromkeys(row.shape for row in rows)))
+        raise ShapeError(f"{user}: a list has items of shapes {shapes}. Give each of the nested lists the same length.")
+    first, *others = (row._apply(Index.of((None, *[slice(None)] * row.ndim))) for row in rows)
+    return first._apply(Concatenate(0), *others)._apply(Copy(dtype, tuple(range(first.ndim))))
+
+
+def _natural_dtype(thing: Any, user: str) -> np.dtype:
+    if isinstance(thing, list | tuple) and builder_of(contents(thing)) is not None:
+        return functools.reduce(np.promote_types, (_natural_dtype(each, user) for each in thing))
+    return thing.dtype if isinstance(thing, Handle | np.ndarray) else array_of(sample(thing), user).dtype
 
 
 def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:

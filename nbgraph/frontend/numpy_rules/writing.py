@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.errors import DomainError, DTypeError, RangeError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import cast, converted, gather, handles, known
 from nbgraph.graph import Shape
@@ -83,16 +83,11 @@ def assign(user: str, target: Handle, value: Any, where: Any = True) -> None:
     target._write(user, new)
 
 
-def write_result(
-    user: str, out: Any, result: Any, casting: Any, where: Any = True, *, broadcasts: bool = True
-) -> Handle:
+def write_result(user: str, out: Any, result: Any, casting: Any, where: Any = True, *, broadcasts: bool = True) -> Any:
     """What `out=` does with a result, and what the function then returns."""
-    if not isinstance(out, Handle):
-        raise UnsupportedError(
-            f"{user} would write a traced value into a plain {type(out).__name__}, which later calls would not repeat. "
-            "Pass that array as an argument, or write to a copy that np.array makes inside the function."
-        )
-    _, result = handles(user, [out, result])
+    if not isinstance(out, Handle | np.ndarray):
+        raise DTypeError(f"{user}: out= must be an array, not a {type(out).__name__}")
+    given, (out, result) = out, handles(user, [out, result])
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise DTypeError(
             f"{user}: casting={casting!r} does not let a {result.dtype} result be written into {out!r}. "
@@ -103,4 +98,4 @@ def write_result(
     if out._is_scalar:
         raise DTypeError(f"{user}: out= must be an array, not a NumPy scalar")
     assign(user, out, cast(result, out.dtype), where)
-    return out
+    return given

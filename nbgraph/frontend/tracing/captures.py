@@ -15,7 +15,8 @@ from nbgraph.frontend.numpy_rules.operands import array_of
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import dense, own_order
 from nbgraph.memory.views import address_of, view_from
-from nbgraph.primitives import Constant, Held
+from nbgraph.primitives import Constant, Full, Held
+from nbgraph.primitives.base import DTYPES
 
 
 def constant(array: ArrayLike) -> np.ndarray:
@@ -34,6 +35,28 @@ def owner_of(array: np.ndarray) -> np.ndarray:
 
 def place_in(owner: np.ndarray, array: np.ndarray) -> Layout:
     return Layout(array.shape, array.strides, array.dtype, address_of(array) - address_of(owner))
+
+
+def _bits(array: np.ndarray) -> np.ndarray:
+    return array.view(f"u{array.itemsize}")
+
+
+def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool((_bits(a) == _bits(b)).all())
+
+
+def snapshot_of(array: np.ndarray) -> np.ndarray:
+    """Its present contents. One number throughout takes no memory."""
+    if array.size > 1 and array.dtype in DTYPES:
+        bits = _bits(array)
+        if bits.flat[0] == bits.flat[-1] == bits.min() == bits.max():
+            return np.broadcast_to(array.flat[0], array.shape)
+    return np.array(array, order="K")
+
+
+def literal(snapshot: np.ndarray) -> Full | Constant:
+    is_uniform = snapshot.size == 1 or (snapshot.size > 1 and not any(snapshot.strides))
+    return Full.of(snapshot.flat[0], snapshot.shape) if is_uniform else Constant(snapshot)
 
 
 class Memory:
@@ -57,14 +80,14 @@ class Capture:
         # An unpickled array lies in a `bytes` too, but can be written to.
         self._is_constant = isinstance(owner.base, bytes) and not owner.flags.writeable
         may_change = not (self._is_constant or isinstance(owner, np.memmap))
-        self._snapshot = np.array(array, order="K") if may_change else None
+        self._snapshot = snapshot_of(array) if may_change else None
 
     def is_current(self, owner: np.ndarray) -> bool:
         return self.memory.alive() is owner and (
-            self._snapshot is None or self._snapshot.tobytes() == view_from(owner, self.layout).tobytes()
+            self._snapshot is None or same_bits(self._snapshot, view_from(owner, self.layout))
         )
 
-    def settle(self) -> Held:
+    def settle(self) -> Held | Full:
         owner = self.memory.alive()
         if owner is not None and self.is_current(owner):
             return (Constant if self._is_constant else Held)(view_from(owner, self.layout))
@@ -75,4 +98,4 @@ class Capture:
                 "here. Later calls would not repeat the change. Pass the array in, and return its new value.",
                 self._line,
             )
-        return Constant(self._snapshot)
+        return literal(self._snapshot)

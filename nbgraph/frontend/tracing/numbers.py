@@ -86,6 +86,9 @@ class TracedNumber(Deferred):
         trace.open_prelude(self).require(f"{np.iinfo(dtype).min} <= {whole} <= {np.iinfo(dtype).max}")
         return cast(trace.number_input(whole, INT64), dtype)
 
+    def _converted(self, kind: type) -> Any:
+        return self._derive(kind, f"{self._builder.open_prelude(self).constant(kind)}({{}})", (self,))
+
     def _as_index(self, extent: int | None) -> int | Handle:
         """It stays a run-time value only if that is likely to spare traces: not as `n - 1` beside `range(n)`."""
         trace, prelude = self._builder, self._builder.open_prelude(self)

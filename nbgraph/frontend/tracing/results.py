@@ -18,15 +18,16 @@ from nbgraph.backends.cpu.native import Owners, Recording, Result
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in
+from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in, snapshot_of
 from nbgraph.frontend.tracing.cells import ArgumentCell
+from nbgraph.frontend.tracing.made.proxy import Proxy, promote_shared, unwrapped
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import common_order
+from nbgraph.memory.order import Order, common_order, inverse, own_order
 from nbgraph.memory.views import view_from
 from nbgraph.runtime.arrays import on_host
 from nbgraph.schedule import Output
@@ -67,6 +68,10 @@ class _Computed:
 class _Plain:
     memory: Memory
     snapshot: np.ndarray
+    order: Order
+
+    def fresh(self) -> np.ndarray:
+        return self.snapshot.transpose(self.order).copy().transpose(inverse(self.order))
 
 
 class Results:
@@ -82,6 +87,7 @@ class Results:
         self._shared: dict[object, int] = {}
         distinct = {id(leaf): leaf for leaf in leaves}
         trace.require_own(*distinct.values())
+        promote_shared(distinct.values())
         self._sharers = Counter(leaf._cell for leaf in distinct.values() if type(leaf) is Tracer)
         self._leaves = [self._leaf(leaf) for leaf in distinct.values()]
         positions = {key: position for position, key in enumerate(distinct)}
@@ -103,8 +109,8 @@ class Results:
             return self._number(leaf)
         if type(leaf) is WeakScalar:
             return _Leaf(self._output(Output(leaf._handle._value), as_scalar=True), is_number=True)
-        if type(leaf) in (np.ndarray, np.memmap):
-            return self._plain(leaf)
+        if type(leaf) in (np.ndarray, np.memmap, Proxy):
+            return self._plain(unwrapped(leaf))
         if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or any(leaf is x for x in self._statics)):
             raise UnsupportedError(
                 f"The function returns a {type(leaf).__name__}, which a compiled call cannot rebuild. "
@@ -145,8 +151,8 @@ class Results:
         if array.dtype.hasobject:
             raise UnsupportedError("The function returns an array of objects. Join traced values with np.stack.")
         if id(owner) not in self._shared:
-            snapshot = owner.copy("K") if owner.flags.owndata else owner
-            self._shared[id(owner)] = self._source(_Plain(Memory(owner), snapshot))
+            snapshot = snapshot_of(owner) if owner.flags.owndata else owner
+            self._shared[id(owner)] = self._source(_Plain(Memory(owner), snapshot, own_order(Layout.of(owner))))
         source = self._shared[id(owner)]
         return _Leaf(source) if array is owner else _Leaf(source, place_in(owner, array), array.flags.writeable)
 
@@ -178,5 +184,5 @@ def _getter(source: Getter | _Computed | _Plain, first_result: int) -> Getter:
         return operator.itemgetter(first_result + source.position)
     if not isinstance(source, _Plain):
         return source
-    owner, snapshot = source.memory.alive(surely=True), source.snapshot
-    return (lambda owners: snapshot.copy("K")) if owner is None else (lambda owners: owner)
+    owner = source.memory.alive(surely=True)
+    return (lambda owners: source.fresh()) if owner is None else (lambda owners: owner)

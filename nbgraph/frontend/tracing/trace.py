@@ -11,10 +11,14 @@ import numpy as np
 
 from nbgraph.errors import Error, TraceError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.reach import Reach, reach
 from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Member
+from nbgraph.frontend.tracing.made.blocks import Block, Blocks
+from nbgraph.frontend.tracing.made.interception import intercepting, stand_in_for
+from nbgraph.frontend.tracing.made.proxy import Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.prelude import Prelude
 from nbgraph.frontend.tracing.tracer import Tracer
@@ -61,6 +65,7 @@ class Trace(Builder):
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
+        self.blocks = Blocks(self)
         self.effects: list[Value] = []
         self._checks: dict[
             Value, tuple[int, Value]
@@ -71,10 +76,12 @@ class Trace(Builder):
         self.twins: dict[Cell, dict[Cell, Callable[[], Error]]] = {}  # two here, but maybe one in Python
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, found: Reach | None = None) -> Iterator[None]:
+        """Surrounds the run of the code that reaches these things."""
         outer, _thread.trace, self.is_open = current_trace(), self, True
         try:
-            yield
+            with intercepting(self.blocks, found or reach(())):
+                yield
         except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
             if isinstance(error.__cause__, TraceError) and str(error).startswith("setting an array element"):
                 raise error.__cause__ from None
@@ -114,7 +121,9 @@ class Trace(Builder):
             self.arguments.append(tracer := Tracer(self, *cells[at], values[at]))
             vars(tracer).update({"_is_scalar": True} if isinstance(array, np.generic) else {"_argument": at})
         tracers = iter(self.arguments)
-        return [self._number_for(x) if is_number(x) else next(tracers) if is_array(x) else x for x in leaves]
+        return [
+            self._number_for(x) if is_number(x) else next(tracers) if is_array(x) else stand_in_for(x) for x in leaves
+        ]
 
     def _number_for(self, number: float) -> TracedNumber:
         name = self.prelude.parameter()
@@ -137,6 +146,8 @@ class Trace(Builder):
             cell.spoil(error)
 
     def remember(self, cell: Cell) -> None:
+        if isinstance(cell, Block):
+            cell.promote()
         if self.journal is not None:
             self.journal.setdefault(cell, (cell.value, cell.layout))
 
@@ -205,8 +216,12 @@ class Trace(Builder):
             result._layout = Layout(value.type.extents, strides, result.dtype)
         return result
 
-    def _capture(self, array: np.ndarray) -> Tracer:
+    def _capture(self, array: Any) -> Tracer:
         self.require_own()
+        if type(array) is Proxy:
+            if (block := array._own_block) is not None and block.layout.dtype == array.dtype:
+                return block.tracer(array._array)
+            array = array._array
         owner = owner_of(array)
         key = id(owner), place_in(owner, array)
         tracer = self._latest_captures.get(key)

@@ -109,8 +109,10 @@ class Tracer(Array):
         return scalar
 
     def _laid_out_as(self, other: Handle) -> Handle:
-        assert isinstance(other, Tracer)
-        return Tracer.new(self._builder, self._value, own_order(other._layout))
+        return Tracer.new(self._builder, self._value, other._axis_order())
+
+    def _axis_order(self) -> Order:
+        return own_order(self._layout)
 
     def _lies_in(self, order: str) -> bool:
         return self._layout.select_axes(range(self.ndim)[:: 1 if order == "C" else -1]).is_contiguous

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from nbgraph.backends.cpu.native import Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
 from nbgraph.frontend.randomness import forbid_random_draws
+from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
 from nbgraph.frontend.tracing.arguments import Arguments
+from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.primitives import Node
@@ -25,9 +27,9 @@ class Traced(NamedTuple):
 
 
 def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
-    trace = Trace()
-    with forbid_random_draws(function, *arguments.statics), trace.running():
-        results = _run(function, arguments, trace)
+    trace, found = Trace(), reach((function, *arguments.statics))
+    with trace.blocks, forbid_random_draws(found), trace.running(found):
+        results = _run(stand_in_for(function), arguments, trace)
         write_backs, bound = trace.write_backs()
     if bound and options.gpu is not None and not arguments.is_on_device:
         raise UnsupportedError(

@@ -38,6 +38,7 @@ EXACT = cases("""
     divmod(x, v); divmod(i, 3); divmod(dt, v); np.add.outer(v, u); np.add.outer(v, 2.0); np.add(v, u, dtype="f8")
     np.add(x, x, dtype="f4"); np.divide(i, n, dtype="f4"); np.less(x, 1, dtype=bool); x + [1, 2, 3, 4]; v * range(4)
     np.full_like(u, 2.7); np.full_like(u, dt); np.full_like(x, v); np.full_like(x, [1, 2, 3, 4]); np.ones_like(i, "f4")
+    np.empty_like(u).shape; np.linspace(v, dt, 5); np.logspace(s, 2, 4).shape
     np.where(b, 1, 0); np.where(b, dt, n); np.where(b, True, False); np.where(dt, v, 0); np.where(v, u, i)
     np.clip(u, -1, 300); np.clip(u, None, None); np.clip(i, 0.5, 2); np.clip(b, 0, 1); np.clip(v, 1, -1); v.clip(0)
     np.clip(dt, v, 1); np.clip(TABLE, -dt, dt); v.clip(max=0); np.clip(v, np.nan, 1); np.clip(u, -1, i)

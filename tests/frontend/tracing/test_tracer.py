@@ -39,7 +39,7 @@ def test_an_update_of_a_scalar_or_a_number_rebinds():
     ("function", "builtin"),
     [
         (lambda x: operator.iadd(np.broadcast_to(x * 2, x.shape), 1), ValueError),
-        (lambda x: operator.iadd(np.zeros((3, 4)), x), TypeError),
+        (lambda x: operator.iadd(X, x), TypeError),
         (lambda x: operator.iadd(x.astype(int), 0.5), TypeError),
         (lambda x: operator.iadd(x[0] * 2, x), ValueError),
     ],

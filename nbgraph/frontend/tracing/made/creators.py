@@ -1,0 +1,74 @@
+"""What NumPy's functions do when the user's code calls them in a trace."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nbgraph.errors import TraceError
+from nbgraph.frontend.handle import Deferred, Handle
+from nbgraph.frontend.numpy_rules import creation
+from nbgraph.frontend.numpy_rules.operands import lifted, sample
+from nbgraph.frontend.numpy_rules.registry import call_rule
+from nbgraph.frontend.tracing.made.proxy import Call
+from nbgraph.frontend.tracing.numbers import TracedNumber
+
+CREATORS: dict[str, Callable[..., Any] | None] = {
+    "array": creation.array,
+    "asarray": creation.asarray,
+    "asanyarray": creation.asarray,
+    "ascontiguousarray": creation.ascontiguousarray,
+    "asfortranarray": creation.asfortranarray,
+    "full": creation.full,
+    "full_like": creation.full_like,
+    "linspace": creation.linspace,
+    "logspace": creation.logspace,
+    **dict.fromkeys(("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like", "copy", "require")),
+    **dict.fromkeys(("arange", "geomspace", "eye", "identity", "tri", "diag", "diagflat", "vander", "tile", "repeat")),
+    **dict.fromkeys(("meshgrid", "indices", "fromfunction", "fromiter", "mgrid", "ogrid", "r_", "c_", "take")),
+    **dict.fromkeys(("bartlett", "blackman", "hamming", "hanning", "kaiser")),
+}
+"""The names in `numpy` that are intercepted however they were imported, with any rule for traced arguments."""
+
+
+def create(name: str, function: Callable[..., Any], call: Call) -> Any:
+    """A rule takes traced floats as they are. Traced integers alone are more likely to be a shape, and are pinned."""
+    rule = CREATORS[name]
+    has_floats = any(isinstance(x, Deferred) and isinstance(sample(x), float | np.floating) for x in call.parts)
+    if call.builder(with_numbers=rule is not None and has_floats) is None:
+        return call.plainly(function, reads_only=True, pins=True)
+    return forward(function, call) if rule is None else call_rule(name, rule, call.positional, call.keywords)
+
+
+def forward(function: Callable[..., Any], call: Call) -> Any:
+    """NumPy looks for tracers in only some arguments, and in few lists. It does find one that is the first argument."""
+    try:
+        return call.wrapped(call.to(function))
+    except TraceError:
+        first, *others = call.positional or (None,)
+        if not (call.has_handles and isinstance(first, np.ndarray | list | tuple)) or isinstance(first, Handle):
+            raise
+    builder = call.builder(with_numbers=False)
+    assert builder is not None
+    return function(lifted(builder, first, getattr(function, "__name__", "reduce")), *others, **call.keywords)
+
+
+def select(name: str, maker: Any, key: Any) -> Any:
+    """`np.mgrid[key]`, `np.r_[key]` and their kin."""
+    call = Call((key,), {})
+    if not call.has_handles or name not in ("r_", "c_"):
+        return call.plainly(maker.__getitem__, reads_only=True, pins=True)
+    items = key if type(key) is tuple else (key,)
+    return creation.joined(name, [np.r_[item] if type(item) is slice else item for item in items])
+
+
+def convert(kind: type, call: Call) -> Any:
+    """`np.float32(x)` and its kin."""
+    if len(call.positional) != 1 or call.keywords:
+        return call.to(kind)
+    (value,) = call.positional
+    if type(value) is TracedNumber:
+        return value._converted(kind)
+    if not call.has_handles:
+        return call.plainly(kind, reads_only=True, pins=True)
+    return creation.asarray(value, kind)._as_scalar()
