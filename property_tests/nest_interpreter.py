@@ -3,7 +3,7 @@
 import numpy as np
 
 from nbgraph.loops.nest import Apply, Literal, Load
-from nbgraph.loops.scalars import CAST, FUNCTIONS, MULTIPLY_ADD
+from nbgraph.loops.scalars import CAST, FROM_BITS, FUNCTIONS, MULTIPLY_ADD
 from nbgraph.memory import Layout
 from nbgraph.memory.views import view_from
 
@@ -54,6 +54,8 @@ def _run_nest(nest, buffers, bases):
 
 
 def _apply(op, operands):
+    if op.function == FROM_BITS:
+        return operands[0].astype(f"i{op.dtype.itemsize}").view(op.dtype)
     if op.function == CAST:
         return operands[0].astype(op.dtype)
     return np.asarray(FUNCTIONS["fuse_mul_add3" if op.function == MULTIPLY_ADD else op.function].reference(*operands))

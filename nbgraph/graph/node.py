@@ -54,9 +54,19 @@ class Node(Generic[Kind]):
 
     def __init__(self, operation: Kind, inputs: "Iterable[Value[Kind]]" = (), source: int | None = None) -> None:
         self.operation, self.inputs = operation, tuple(inputs)
-        self.types: tuple[Type, ...] = operation.result_types(*[value.type for value in self.inputs])
+        self.types: tuple[Type, ...] = operation.result_types(*[node.types[slot] for node, slot in self.inputs])
         self.id = next_id()
         self.source = self.id if source is None else source
+
+    def on(self, inputs: "tuple[Value[Kind], ...]") -> "Node[Kind]":
+        """The same operation on other values. Inference runs again only if their types differ."""
+        for (old, old_slot), (new, slot) in zip(self.inputs, inputs, strict=True):
+            if old.types[old_slot] != new.types[slot]:
+                return Node(self.operation, inputs, self.source)
+        node = object.__new__(Node)
+        node.operation, node.inputs, node.types = self.operation, inputs, self.types
+        node.id, node.source = next_id(), self.source
+        return node
 
     @property
     def outputs(self) -> "tuple[Value[Kind], ...]":

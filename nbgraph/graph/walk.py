@@ -1,5 +1,6 @@
 """Traversal and rewriting, without recursion."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 
 from nbgraph.errors import Error
@@ -10,6 +11,8 @@ Rewritten = dict[Value[Kind], Value[Kind]]
 
 Outcome = Node[Kind] | Value[Kind] | Sequence[Value[Kind]]
 
+_NODE = operator.itemgetter(0)
+
 
 def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
     """Every node that these values need, once, producers first."""
@@ -19,8 +22,8 @@ def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
         node = pending.pop()
         if node not in found:
             found.add(node)
-            pending += [value.node for value in node.inputs]
-    return sorted(found, key=lambda node: node.id)
+            pending += map(_NODE, node.inputs)
+    return sorted(found, key=operator.attrgetter("id"))
 
 
 def rewrite(
@@ -34,14 +37,16 @@ def rewrite(
     for old in nodes_of(values):
         inputs = tuple(map(new.__getitem__, old.inputs))
         try:
-            outcome: Outcome[Kind] = old if inputs == old.inputs else Node(old.operation, inputs, old.source)
+            outcome: Outcome[Kind] = old if inputs == old.inputs else old.on(inputs)
             for rule in rules:
-                if isinstance(outcome, Node):
+                if type(outcome) is Node:
                     outcome = rule(outcome) or outcome
         except Error as error:
             error.node = old.source if error.node is None else error.node
             raise
-        if isinstance(outcome, Value):
+        if type(outcome) is Node and len(old.types) == 1:
+            new[Value(old)] = Value(outcome)
+        elif isinstance(outcome, Value):
             new[Value(old)] = outcome
         else:
             new.update(zip(old.outputs, outcome.outputs if isinstance(outcome, Node) else outcome, strict=False))

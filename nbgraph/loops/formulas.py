@@ -26,6 +26,13 @@ def locate(index: Number, extent: Number, stride: Number) -> Number:
     return where((forwards >= 0) & (forwards < extent), forwards, extent - 1) * stride
 
 
+def from_bits(word: Number, dtype: np.dtype) -> Number:
+    """The number whose bits are the low ones of an int64."""
+    if dtype.kind != "f":
+        return word.astype(dtype)
+    return word.astype(np.dtype(f"i{dtype.itemsize}")).apply("reinterpret", dtype=dtype)
+
+
 def is_nan(a: Number) -> Number:
     return a != a
 

@@ -10,15 +10,15 @@ may read what an earlier index has stored. Iterations that differ along any othe
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nbgraph.loops.scalars import cost_of
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(NamedTuple):
     """Byte `offset + sum(index * strides)` of a buffer. With no buffer, that number itself is what is read."""
 
     buffer: int | None
@@ -26,15 +26,13 @@ class Access:
     strides: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Load:
+class Load(NamedTuple):
     dtype: np.dtype
     access: int
     operands: tuple[int, ...] = ()  # at most one: a *shift*, the int64 bytes that are added to the address
 
 
-@dataclass(frozen=True, slots=True)
-class Literal:
+class Literal(NamedTuple):
     dtype: np.dtype
     bits: bytes  # so that 0.0 differs from -0.0, and NaN equals itself
     operands: tuple[()] = ()
@@ -48,15 +46,13 @@ class Literal:
         return np.frombuffer(self.bits, self.dtype).item()  # type: ignore[no-any-return]
 
 
-@dataclass(frozen=True, slots=True)
-class Apply:
+class Apply(NamedTuple):
     dtype: np.dtype
     function: str
     operands: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Reduce:
+class Reduce(NamedTuple):
     dtype: np.dtype
     reduction: str
     axes: tuple[int, ...]
@@ -67,8 +63,7 @@ Op = Load | Literal | Apply | Reduce
 """Operands are positions in the body."""
 
 
-@dataclass(frozen=True, slots=True)
-class Store:
+class Store(NamedTuple):
     """Happens after every load of its iteration, so it may overwrite one."""
 
     access: int
@@ -150,12 +145,13 @@ class NestBuilder:
         self._stores: list[Store] = []
 
     def _access(self, access: Access) -> int:
-        access = Access(access.buffer, access.offset, tuple(access.strides[axis] for axis in self._kept))
+        if len(access.strides) > len(self._kept):
+            access = Access(access.buffer, access.offset, tuple(access.strides[axis] for axis in self._kept))
         return self._accesses.setdefault(access, len(self._accesses))
 
     def add(self, op: Literal | Apply | Reduce) -> int:
         if isinstance(op, Reduce):
-            op = replace(op, axes=tuple(self._kept.index(axis) for axis in op.axes if axis in self._kept))
+            op = op._replace(axes=tuple(self._kept.index(axis) for axis in op.axes if axis in self._kept))
         return self._body.setdefault(op, len(self._body))
 
     def load(self, dtype: np.dtype, access: Access, *shift: int) -> int:
@@ -188,9 +184,9 @@ class NestBuilder:
                 new[index] = self.load(op.dtype, move(nest.accesses[op.access]), *map(new.__getitem__, op.operands))
                 continue
             if isinstance(op, Reduce):
-                op = replace(op, axes=tuple(axis + shift for axis in op.axes))
+                op = op._replace(axes=tuple(axis + shift for axis in op.axes))
             if not isinstance(op, Literal):
-                op = replace(op, operands=tuple(new[operand] for operand in op.operands))
+                op = op._replace(operands=tuple(new[operand] for operand in op.operands))
             new[index] = self.add(op)
         return new
 

@@ -1,6 +1,6 @@
 """The work of one row as a series of loops over inner axes, and the values worth keeping from one to the next."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nbgraph.loops.nest import Nest, Reduce, Store, cost
 
@@ -8,8 +8,7 @@ _WORTH_KEEPING = 8
 """A value that costs less than this is computed again, which is no slower than writing and reading it."""
 
 
-@dataclass(frozen=True)
-class Phase:
+class Phase(NamedTuple):
     """One loop. It ends with reductions or, if it is the last, with stores, and then it may have no axes."""
 
     axes: tuple[int, ...]

@@ -36,10 +36,11 @@ def unroll(nest: Nest, axis: int) -> Nest:
 def unroll_short_rows(nest: Nest) -> Nest:
     """Unrolls each short row axis that is the last, or along which some work would be repeated."""
     for axis in reversed(range(nest.rows)):
+        if nest.extents[axis] > SHORT or axis in nest.serial:
+            continue
         repeats = any(axes and axis not in axes for axes in nest.dependence)
         is_small = sum(map(cost, nest.body)) * nest.extents[axis] <= _LARGEST_UNROLLED_COST
-        is_short = nest.extents[axis] <= SHORT and axis not in nest.serial
-        if is_short and is_small and (repeats or 0 < axis == nest.rows - 1):
+        if is_small and (repeats or 0 < axis == nest.rows - 1):
             nest = unroll(nest, axis)
     return nest
 

@@ -175,7 +175,7 @@ _ROWS = [
 
 FUNCTIONS = {row.name: row for row in _ROWS}
 
-CAST, MULTIPLY_ADD, LOCATE = "cast", "multiply_add", "locate"
+CAST, FROM_BITS, MULTIPLY_ADD, LOCATE = "cast", "from_bits", "multiply_add", "locate"
 """More names that a kernel can apply. They are no rows, because users cannot ask for them as modes."""
 
 _INTERNAL: dict[str, Callable[..., Number]] = {MULTIPLY_ADD: formulas.multiply_add, LOCATE: formulas.locate}
@@ -189,4 +189,6 @@ def evaluate(name: str, dtype: np.dtype, operands: list[Number]) -> Number:
     """Emits one application, whose result has this dtype."""
     if name == CAST:
         return operands[0].astype(dtype)
+    if name == FROM_BITS:
+        return formulas.from_bits(operands[0], dtype)
     return (_INTERNAL.get(name) or FUNCTIONS[name].formula)(*operands)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nbgraph.loops.nest import Access, Nest, Op, Store
@@ -42,14 +41,21 @@ class Stream(NamedTuple):
     strides: tuple[Word, ...]
 
 
-@dataclass(frozen=True)
-class Template:
+class Template(NamedTuple):
     extents: tuple[Word, ...]
     rows: int
     streams: tuple[Stream, ...]  # one for each access
     body: tuple[Op, ...]
     stores: tuple[Store, ...]
     dependence: tuple[frozenset[int], ...]
+
+    def instance(self, extents: tuple[int, ...], strides: Sequence[tuple[int, ...]], serial: tuple[int, ...]) -> Nest:
+        """A nest of this form, with all its accesses at the start of one buffer."""
+        buffers = (None if stream.origin.base is None else 0 for stream in self.streams)
+        accesses = tuple(Access(buffer, 0, each) for buffer, each in zip(buffers, strides, strict=True))
+        nest = Nest(extents, self.rows, accesses, self.body, self.stores, serial)
+        vars(nest)["dependence"] = self.dependence
+        return nest
 
 
 def is_baked(nest: Nest, axis: int) -> bool:
@@ -77,7 +83,7 @@ def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Argument
     def stream(access: Access) -> Stream:
         # One pointer for neighbours saves registers in a loop. Without a loop, it would only make kernels differ.
         family = access.buffer, access.strides
-        anchor = anchors.get(family) if nest.extents and kin[family] > 2 else None
+        anchor = anchors.get(family) if nest.extents and access.buffer is not None and kin[family] > 2 else None
         if anchor is None or abs(access.offset - anchor[0]) > _NEARBY_BYTES:
             base, start = (None, 0) if access.buffer is None else homes[access.buffer]
             origin = Origin(None if base is None else arguments.add(base), arguments.add(start + access.offset))

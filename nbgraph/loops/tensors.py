@@ -2,6 +2,8 @@
 
 A computed tensor is a C-ordered array that may never come to exist. Reshapes, transposes, broadcasts and slices
 have all become the layout through which an operand is read.
+
+Tensors never change. They are not frozen only because that makes each three times as slow to build.
 """
 
 import itertools
@@ -25,7 +27,7 @@ class View(NamedTuple):
     layout: Layout
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Tensor:
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -47,10 +49,10 @@ class Tensor:
         return self
 
     def whole(self) -> View:
-        return View(self, dense(self.shape, self.dtype, tuple(range(len(self.shape)))))
+        return View(self, dense(self.shape, self.dtype))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Given(Tensor):
     """Memory that exists before the first step: an input or, with `array`, one that the program holds."""
 
@@ -58,7 +60,7 @@ class Given(Tensor):
     is_constant: bool = False  # the array never changes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Uniform(Tensor):
     """One number, which kernels hold as a constant."""
 
@@ -81,14 +83,14 @@ class Pick(Computed):
     """The elements of its first operand, each taken from as many bytes further on as its second one says."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Map(Computed):
     """A scalar function of operands that have this shape."""
 
     function: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fold(Computed):
     """A reduction of operands that have this shape, followed by the axes to reduce."""
 
@@ -100,14 +102,14 @@ class Fold(Computed):
         return math.prod(self.operands[0].layout.shape[len(self.shape) :])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Join(Computed):
     """Operands one after the other along an axis."""
 
     axis: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Alias(Tensor):
     """Its operand's memory, from the time of a step of its own. Views of it count bytes as views of `memory` do."""
 
@@ -118,7 +120,7 @@ class Alias(Tensor):
         return self.memory
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Successor(Tensor):
     """The memory of `target`'s tensor, once a step has changed it there. Views of the two count bytes alike."""
 
@@ -130,7 +132,7 @@ class Successor(Tensor):
         return self.memory
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Write(Successor, Map):
     """A map that is stored over its target.
 
@@ -159,14 +161,14 @@ class Action(Protocol):
     def run(self, operands: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> np.ndarray | None: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Run(Tensor):
     """A host step. It has no elements, and serves as the token by which others wait for it."""
 
     action: Action
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Produced(Tensor):
     """What the `Run` that it comes after fills in. It may take the memory of that run's operand `overwrites`."""
 

@@ -1,10 +1,10 @@
 """Where an array's elements lie in a buffer, and how two such arrays meet."""
 
 import enum
+import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -44,18 +44,37 @@ def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(reversed(strides))
 
 
-@dataclass(frozen=True, init=False)
-class Layout:
-    """Element `i` lies at byte `offset + sum(i * strides)` of a buffer. Strides default to C order."""
+@functools.lru_cache(maxsize=4096)
+def coalesce(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape and strides of the same elements in the same order, on as few axes as possible."""
+    extents: list[int] = []
+    steps: list[int] = []
+    for extent, stride in zip(shape, strides, strict=True):
+        if extent == 1:
+            continue
+        if extents and steps[-1] == extent * stride:
+            extents[-1], steps[-1] = extents[-1] * extent, stride
+        else:
+            extents.append(extent)
+            steps.append(stride)
+    return tuple(extents), tuple(steps)
 
+
+class _Fields(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: np.dtype
     offset: int
 
-    def __init__(
-        self, shape: Iterable[int], strides: Iterable[int] | None = None, dtype: DTypeLike = "float64", offset: int = 0
-    ) -> None:
+
+class Layout(_Fields):
+    """Element `i` lies at byte `offset + sum(i * strides)` of a buffer. Strides default to C order."""
+
+    __slots__ = ()
+
+    def __new__(
+        cls, shape: Iterable[int], strides: Iterable[int] | None = None, dtype: DTypeLike = "float64", offset: int = 0
+    ) -> "Layout":
         try:
             dtype = np.dtype(dtype)
             shape = tuple(map(operator.index, shape))
@@ -68,13 +87,11 @@ class Layout:
             raise LayoutError(f"Layout needs extents of 0 or more and a stride for each: got {shape} and {strides}")
         if dtype.shape:
             raise LayoutError(f"Layout takes no dtype with axes of its own: move those of {dtype} into the shape")
-        vars(self).update(shape=shape, strides=strides, dtype=dtype, offset=offset)
+        return tuple.__new__(cls, (shape, strides, dtype, offset))
 
     def _with(self, shape: Iterable[int], strides: Iterable[int], offset: int) -> "Layout":
         """One that follows from this one needs no checks, and compiling makes a great many."""
-        layout = object.__new__(Layout)
-        vars(layout).update(shape=tuple(shape), strides=tuple(strides), dtype=self.dtype, offset=offset)
-        return layout
+        return tuple.__new__(Layout, (tuple(shape), tuple(strides), self.dtype, offset))
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Layout":
@@ -92,7 +109,8 @@ class Layout:
     @property
     def is_contiguous(self) -> bool:
         """Whether the elements lie in C order with no gaps. As in NumPy, axes of extent 1 do not count."""
-        return self.size <= 1 or self.coalesced().strides == (self.dtype.itemsize,)
+        shape, strides, dtype, _ = self
+        return 0 in shape or coalesce(shape, strides)[1] in ((), (dtype.itemsize,))
 
     @property
     def may_repeat(self) -> bool:
@@ -145,11 +163,15 @@ class Layout:
         if shape == self.shape:
             return self
         added = len(shape) - len(self.shape)
-        if added < 0 or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True)):
+        if (
+            added < 0
+            or min(shape, default=0) < 0
+            or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True))
+        ):
             raise LayoutError(f"Layout.broadcast cannot stretch shape {self.shape} to {tuple(shape)}")
         kept = zip(self.shape, shape[added:], self.strides, strict=True)
         strides = [0] * added + [stride if old == new else 0 for old, new, stride in kept]
-        return Layout(shape, strides, self.dtype, self.offset)
+        return self._with(shape, strides, self.offset)
 
     def indexed(self, key: BasicIndex) -> "Layout":
         """The view that basic indexing selects."""
@@ -172,18 +194,7 @@ class Layout:
         return self._with(shape, strides, offset)
 
     def coalesced(self) -> "Layout":
-        """The same elements in the same order, on as few axes as possible."""
-        shape: list[int] = []
-        strides: list[int] = []
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            if extent == 1:
-                continue
-            if shape and strides[-1] == extent * stride:
-                shape[-1], strides[-1] = shape[-1] * extent, stride
-            else:
-                shape.append(extent)
-                strides.append(stride)
-        return self._with(shape, strides, self.offset)
+        return self._with(*coalesce(self.shape, self.strides), self.offset)
 
     def reshaped(self, shape: Sequence[int]) -> "Layout | None":
         """The same elements in the same order under another shape, or `None` where that takes a copy."""

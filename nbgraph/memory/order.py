@@ -19,15 +19,16 @@ def inverse(order: Order) -> Order:
 
 
 @functools.lru_cache(maxsize=1024)
-def dense(shape: tuple[int, ...], dtype: np.dtype, order: Order) -> Layout:
-    """The layout of a new array whose axes lie in this order."""
+def dense(shape: tuple[int, ...], dtype: np.dtype, order: Order | None = None) -> Layout:
+    """The layout of a new array whose axes lie in this order, or in C's."""
+    order = order or tuple(range(len(shape)))
     return Layout([shape[axis] for axis in order], None, dtype).select_axes(inverse(order))
 
 
 def own_order(layout: Layout) -> Order:
     """The order of a copy that keeps its original's: `order="K"`."""
     axes = tuple(range(len(layout.shape)))
-    if layout.is_contiguous:
+    if len(axes) < 2 or layout.is_contiguous:
         return axes
     if layout.select_axes(axes[::-1]).is_contiguous:
         return axes[::-1]
@@ -46,6 +47,12 @@ def _votes(layouts: Sequence[Layout], outer: int, inner: int, *, broadcasts_vote
 
 def common_order(layouts: Sequence[Layout]) -> Order:
     """The order of a ufunc's result. An axis moves inwards past another only if no operand objects."""
+    rank = len(layouts[0].shape)
+    return _common_order(tuple(layouts)) if rank > 1 else (0,) * rank
+
+
+@functools.lru_cache(maxsize=1024)
+def _common_order(layouts: Sequence[Layout]) -> Order:
     order: list[int] = []
     for axis in reversed(range(len(layouts[0].shape))):
         place = 0

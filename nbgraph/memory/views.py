@@ -1,5 +1,6 @@
 """Views into the memory of an array that may itself be strided."""
 
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,6 +27,7 @@ def view_from(array: np.ndarray, layout: Layout, writeable: bool = True) -> np.n
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
+@functools.lru_cache(maxsize=1024)
 def may_share(a: Layout, b: Layout) -> bool:
     """Whether two layouts in one buffer have a byte in common, or that is too hard to rule out."""
     if overlap(a, b) is Overlap.DISJOINT:

@@ -124,6 +124,8 @@ def restored(tensor: Tensor, order: Order) -> View:
 
 
 def mapped(function: str, dtype: np.dtype, order: Order, *operands: View) -> View:
+    if order == c_order(order):
+        return Map(operands[0].layout.shape, dtype, operands, function).whole()
     views = tuple(arranged(operand, order) for operand in operands)
     return restored(Map(views[0].layout.shape, dtype, views, function), order)
 
@@ -134,7 +136,7 @@ def copied(view: View, order: Order) -> View:
 
 def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
     """The one shape that all of these describe."""
-    if all(shape == shapes[0] for shape in shapes):
+    if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
     known = [set(extents) - {None} for extents in zip(*shapes, strict=False)]
     if len(set(map(len, shapes))) > 1 or any(len(extents) > 1 for extents in known):
@@ -143,6 +145,8 @@ def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
 
 
 def broadcast_shape(user: str, shapes: Sequence[Shape]) -> Shape:
+    if len(distinct := set(shapes) - {()}) < 2:
+        return distinct.pop() if distinct else ()
     rank = max(map(len, shapes))
     result: list[int | None] = []
     for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):

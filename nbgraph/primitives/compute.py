@@ -1,5 +1,6 @@
 """The primitives that make new elements."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,13 @@ def _one_dtype(user: str, operands: tuple[Type, ...], kinds: str = "biuf") -> np
     return dtype
 
 
+@functools.lru_cache(maxsize=4096)
+def _applied(function: str, operands: tuple[Type, ...]) -> Type:
+    row = FUNCTIONS[function]
+    dtype = _one_dtype(row.name, operands[1:] if row.name == "where" else operands, row.kinds)
+    return Type(agreed(row.name, [operand.shape for operand in operands]), row.result_dtype(dtype))
+
+
 @dataclass(frozen=True)
 class Elementwise(Primitive):
     """A row of the table of scalar functions."""
@@ -34,9 +42,7 @@ class Elementwise(Primitive):
         return self.function.upper()
 
     def infer(self, *operands: Type) -> Type:
-        row = FUNCTIONS[self.function]
-        dtype = _one_dtype(row.name, operands[1:] if row.name == "where" else operands, row.kinds)
-        return Type(agreed(row.name, [operand.shape for operand in operands]), row.result_dtype(dtype))
+        return _applied(self.function, operands)
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         return FUNCTIONS[self.function].reference(*operands)

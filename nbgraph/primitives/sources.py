@@ -9,7 +9,7 @@ from nbgraph.errors import GraphError, InternalError
 from nbgraph.graph import Type
 from nbgraph.loops.tensors import Blank, Given, Uniform, View
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order
+from nbgraph.memory.order import Order, dense
 from nbgraph.primitives.base import Primitive
 
 
@@ -103,7 +103,7 @@ class Full(Primitive):
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         number = Uniform((), result.dtype, (), self.value)
-        return View(number, number.whole().layout.broadcast(result.extents))
+        return View(number, dense((), result.dtype)._with(result.extents, (0,) * len(result.shape), 0))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import IndexingError, ShapeError
 from nbgraph.graph import Type
-from nbgraph.memory.layout import BasicIndex, Layout
+from nbgraph.memory.layout import BasicIndex, Layout, coalesce
 from nbgraph.memory.views import view_from
 from nbgraph.primitives.base import DATA, SHAPE, Primitive, Role, ViewPrimitive, broadcast_shape
 
@@ -142,14 +142,14 @@ class Window(ViewPrimitive):
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         flat = operands[0].reshape(-1)
-        return view_from(flat, self._along(flat.strides[0], flat.dtype, 0))
+        return view_from(flat, self._along(Layout.of(flat), flat.strides[0]))
 
-    def _along(self, pitch: int, dtype: np.dtype, offset: int) -> Layout:
-        return Layout(self.shape, [step * pitch for step in self.steps], dtype, offset + self.start * pitch)
+    def _along(self, flat: Layout, pitch: int) -> Layout:
+        return flat._with(self.shape, [step * pitch for step in self.steps], flat.offset + self.start * pitch)
 
     def view(self, result: Type, layout: Layout) -> Layout | None:
-        strides = layout.coalesced().strides if layout.size > 1 else (0,)
-        return self._along(strides[0], layout.dtype, layout.offset) if len(strides) == 1 else None
+        strides = coalesce(layout.shape, layout.strides)[1] if layout.size > 1 else (0,)
+        return self._along(layout, strides[0]) if len(strides) == 1 else None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from nbgraph.errors import Error
 from nbgraph.graph import Note, Rewritten
 from nbgraph.primitives import Control, Node, Primitive, Value
+from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.devices import chunks_on, recording_of
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
@@ -54,8 +55,9 @@ def compile_source(
     source: Source, bound: Mapping[Node, Node], options: Options, known: Mapping[Value, np.ndarray] = {}
 ) -> Compiled:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
-    program, rest = plan_program(source, bound, options, known)
-    return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
+    with paused_collector():
+        program, rest = plan_program(source, bound, options, known)
+        return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
 
 
 def plan_program(

@@ -13,16 +13,19 @@ from nbgraph.loops.scalars import CAST, cost_of
 from nbgraph.loops.tensors import Computed, Fold, Join, Map, Position, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled
 from nbgraph.schedule.groups import Applied, Group, Number, Term
+from nbgraph.schedule.repetition import Repetition
 
 _STORING_AN_ELEMENT = 4
 _ANOTHER_STEP = 256
 _LARGEST_KERNEL = 1200
-"""All three in the unit of `Function.cost`. The last one bounds compile time and the pressure on registers."""
+_ENOUGH_TURNS = 96
+"""All in the unit of `Function.cost`. The last two bound compile time and the pressure on registers."""
 
 
 def fuse(
     tensors: Mapping[Tensor, Chunks],
     required: Collection[Tensor],
+    repetition: Repetition,
     permissions: Sequence[Callable[[Tensor, list[Term]], bool]],
 ) -> list[Group]:
     """One group for each tensor that a kernel must write, producers first.
@@ -37,13 +40,16 @@ def fuse(
         terms, chunks = demands.pop(tensor, []), tensors[tensor]
         if isinstance(tensor, Uniform):
             for term in terms:
-                term.form = Number(tensor.value)
+                term.form = Number(tensor.value, tensor in repetition.variables)
         if isinstance(tensor, Position):
             for term in terms:
                 term.tensor = None
         if not isinstance(tensor, Computed) or not (terms or tensor in required):
             continue
-        expansions = None
+        expansions, site = None, repetition.sites.get(tensor)
+        for term in terms if site else ():  # a kernel takes whole turns of a loop, so that the next is the same one
+            if term.group.site == site and term.group.cost > _ENOUGH_TURNS:
+                term.group.cost = _LARGEST_KERNEL
         if (
             tensor not in required
             and not any(term.must_load for term in terms)
@@ -58,6 +64,7 @@ def fuse(
         for expansion in expansions:
             expansion.term.form = expansion.form
             expansion.group.members.append(tensor)
+            expansion.group.site = expansion.group.site or site
             expansion.group.cost += _own_cost(tensor) * (len(expansion.needs) if isinstance(tensor, Fold) else 1)
             for need in expansion.needs:
                 demands[need.tensor].append(need)

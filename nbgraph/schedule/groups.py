@@ -18,7 +18,7 @@ _MANY_ROWS = 8
 _LANES = 8
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Term:
     """An element that a group needs, at `position` bytes into `tensor`. Its form says how the kernel gets it."""
 
@@ -32,6 +32,7 @@ class Term:
 
 class Number(NamedTuple):
     value: np.generic
+    is_variable: bool = False  # an argument of the kernel, and no part of its code
 
 
 class Applied(NamedTuple):
@@ -75,6 +76,7 @@ class Group:
     destination: Affine = field(init=False)
     members: list[Tensor] = field(default_factory=list)
     cost: int = 0
+    site: object = None  # of its last tensor that an unrolled loop repeats
     loops: dict[int, Affine] = field(default_factory=dict)  # the inner loop of each length, which reductions share
     sweep: Affine = field(default_factory=Affine)
     cuts: dict[Axis, set[int]] = field(default_factory=dict)

@@ -16,7 +16,7 @@ from nbgraph.schedule.request import Request
 Schedule = Callable[[Request], Program]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Nested(Tensor):
     """Like a `Run`, it serves as its own token. Its operands are the bodies' inputs, then what each of them holds."""
 

@@ -8,7 +8,7 @@ and have exactly as many axes as their operands' layouts call for.
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, coalesce, contiguous_strides
 
 
 @dataclass(eq=False)
@@ -44,10 +44,8 @@ class Affine:
     @classmethod
     def flat(cls, axes: Sequence[Axis]) -> "Affine":
         """Counts through these axes in C order."""
-        index = cls()
-        for axis in axes:
-            index = index * axis.extent + cls(0, {axis: 1})
-        return index
+        steps = contiguous_strides([axis.extent for axis in axes], 1)
+        return cls(0, dict(zip(axes, steps, strict=True)))
 
     @property
     def steps(self) -> Mapping[Axis, int]:
@@ -120,11 +118,13 @@ def coordinates(index: Affine, shape: Sequence[int], box: Box, fixed: Container[
 
 def locate(index: Affine, layout: Layout, box: Box, fixed: Container[Axis]) -> Affine | None:
     """The byte at which a layout has the element with this flat index."""
-    layout = layout.coalesced()
-    if (found := coordinates(index, layout.shape, box, fixed)) is None:
+    shape, strides = coalesce(layout.shape, layout.strides)
+    if len(shape) < 2:
+        return index * strides[0] + layout.offset if any(strides) else Affine(layout.offset, {})
+    if (found := coordinates(index, shape, box, fixed)) is None:
         return None
     constant, steps = layout.offset, dict[Axis, int]()
-    for coordinate, stride in zip(found, layout.strides, strict=True):
+    for coordinate, stride in zip(found, strides, strict=True):
         constant += coordinate.constant * stride
         for axis, step in coordinate.steps.items() if stride else ():
             steps[axis] = steps.get(axis, 0) + step * stride

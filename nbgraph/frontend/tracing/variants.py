@@ -16,6 +16,7 @@ from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.primitives import Node
+from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
 
@@ -26,6 +27,7 @@ class Traced(NamedTuple):
     aliasing: Aliasing
 
 
+@paused_collector()
 def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
     trace, found = Trace(), reach((function, *arguments.statics))
     with trace.blocks, forbid_random_draws(found), trace.running(found):

@@ -36,8 +36,7 @@ class Tile(NamedTuple):
     number: Argument | None
 
 
-@dataclass(frozen=True)
-class InnerLoop:
+class InnerLoop(NamedTuple):
     phase: Phase
     axes: tuple[int, ...]  # outermost first
     width: Width | None  # if the lanes run along the last of them
@@ -46,8 +45,7 @@ class InnerLoop:
     is_unrolled: bool  # whether those, a small window, are written out
 
 
-@dataclass(frozen=True)
-class RowKernel:
+class RowKernel(NamedTuple):
     template: Template
     tiles: tuple[Tile, ...]  # the row axes, outermost first
     width: Width | None  # if the lanes run along the last of them

@@ -4,6 +4,7 @@ Lanes run either *across* rows, which suits elementwise work, columns and short 
 of each phase, one row at a time. A count of instructions decides.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +22,7 @@ from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Load, Nest, cost
 from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.reductions import REDUCTIONS, SUM_BLOCK
-from nbgraph.loops.template import Arguments, generalise, is_baked
+from nbgraph.loops.template import Arguments, Template, generalise, is_baked
 
 _MOST_KEPT = 4
 _LOOP_COST = 6
@@ -34,6 +35,24 @@ _LARGEST_UNROLLED_WINDOW = 200
 
 
 def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
+    arguments = Arguments()
+    template = generalise(nest, homes, arguments)
+    strides = tuple([access.strides for access in nest.accesses])
+    launch = _launch(template, nest.extents, strides, nest.serial, len(arguments), target)
+    return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
+
+
+@functools.lru_cache(maxsize=1024)
+def _launch(
+    template: Template,
+    extents: tuple[int, ...],
+    strides: tuple[tuple[int, ...], ...],
+    serial: tuple[int, ...],
+    given: int,
+    target: Target,
+) -> Launch:
+    """With only the arguments after the template's. No address has a say, so the turns of a loop all share this."""
+    nest = template.instance(extents, strides, serial)
     model = _Model(nest, target)
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
     candidates += [None] * bool(nest.reductions or nest.serial or not nest.rows)
@@ -66,10 +85,9 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
             sizes = {axis: even_part(nest.extents[axis], room), **sizes}
             room /= sizes[axis]
 
-    arguments = Arguments()
-    template = generalise(nest, homes, arguments)
+    arguments = Arguments([0] * given)
     tiles, tasks = tiled(nest, sizes, arguments)
-    return Launch(RowKernel(template, tiles, width, loops), tuple(arguments), tasks, work)
+    return Launch(RowKernel(template, tiles, width, loops), tuple(arguments[given:]), tasks, work)
 
 
 class _Model:
