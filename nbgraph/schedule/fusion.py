@@ -18,7 +18,7 @@ from nbgraph.schedule.repetition import Repetition
 _STORING_AN_ELEMENT = 4
 _ANOTHER_STEP = 256
 _LARGEST_KERNEL = 1200
-_ENOUGH_TURNS = 96
+_ENOUGH_TURNS = 192
 """All in the unit of `Function.cost`. The last two bound compile time and the pressure on registers."""
 
 

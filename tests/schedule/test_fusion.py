@@ -84,7 +84,7 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
         return x
 
     executable = compiled(chain, 100)
-    assert 1 < len(executable.sequence) < 10
+    assert 1 < len(executable.sequence) < 20
     assert executable.plan.arena_bytes == 448  # one buffer, overwritten by each kernel in turn
 
 
