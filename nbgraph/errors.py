@@ -30,14 +30,14 @@ class SourceLine(NamedTuple):
 
 
 @functools.cache
-def _is_library(module: str) -> bool:
+def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
 def users_line() -> SourceLine | None:
     """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _is_library(frame.f_globals.get("__name__", "")):
+    while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 

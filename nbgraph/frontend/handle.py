@@ -4,6 +4,7 @@ A `Var` and the tracer of `jit` are both handles, so both follow one set of rule
 """
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import Error, UnsupportedError, users_line
+from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
@@ -24,6 +26,7 @@ class Handle:
     _value: Value
     _is_scalar = False
     _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
+    _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
 
     def __init__(self, builder: "Builder", value: Value) -> None:
         vars(self).update(_builder=builder, _value=value)  # past the test that `Array` makes of each assignment
@@ -118,6 +121,7 @@ class Builder(ABC):
         self._extras: dict[Value, list[Value]] = {}  # whatever computes the key computes these too
         self._facts = Facts()
         self._numbered = 0
+        self._operators_left = math.inf  # not counting inputs and literals
         self._device: Device | None = None
 
     @contextlib.contextmanager
@@ -152,6 +156,10 @@ class Builder(ABC):
             is_elastic=isinstance(primitive, Stateful) or any(note.is_elastic for note in notes),
         )
         self._numbered += 1 + len(node.types)
+        if notes:
+            self._operators_left -= 1
+            if self._operators_left < 0:
+                raise unrolling.too_long()
         return node
 
     def _number(self, whole: int) -> Handle:

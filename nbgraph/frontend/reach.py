@@ -21,7 +21,7 @@ import numpy as np
 MOST_ITEMS = 256
 """A longer container is taken to hold data, not helpers."""
 
-_PLAIN_DATA = frozenset({type(None), bool, int, float, complex, str, bytes, np.ndarray})
+_PLAIN_DATA = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS: tuple[Any, ...] = (tuple, list, set, frozenset, collections.deque)
 _STANDARD_LIBRARY = os.path.dirname(collections.__path__[0]) + os.sep
 
@@ -40,6 +40,7 @@ class Reach:
     objects: tuple[object, ...]  # all but plain data
     attribute_names: frozenset[str]
     home_packages: frozenset[str]  # those of the roots
+    arrays: tuple[np.ndarray, ...]
 
 
 def reach(roots: Iterable[object]) -> Reach:
@@ -169,6 +170,7 @@ class _Walk:
         self._home_packages = home_packages
         self._queue: list[object] = []
         self._objects: dict[int, object] = {}
+        self._arrays: dict[int, np.ndarray] = {}
         self._classes: set[int] = set()
         self._variables: dict[tuple[int, str], tuple[dict[str, Any], str]] = {}
         self._cells: dict[int, CellType] = {}
@@ -179,7 +181,9 @@ class _Walk:
         self._queue += roots
         while self._queue:
             value = self._queue.pop()
-            if type(value) not in _PLAIN_DATA and id(value) not in self._objects:
+            if type(value) is np.ndarray:
+                self._arrays[id(value)] = value
+            elif type(value) not in _PLAIN_DATA and id(value) not in self._objects:
                 self._objects[id(value)] = value
                 self._visit(value)
         return Reach(
@@ -188,6 +192,7 @@ class _Walk:
             tuple(self._objects.values()),
             frozenset(self._attribute_names),
             self._home_packages,
+            tuple(self._arrays.values()),
         )
 
     def _visit(self, value: Any) -> None:

@@ -29,6 +29,11 @@ class Var(Array):
     _leak: Callable[[], Error] | None = None  # if it was made in a body that has ended
 
     @property
+    def _is_indexed_while_planning(self) -> bool:  # type: ignore[override]
+        """A body is planned once for all its turns."""
+        return not self._builder._open_bodies
+
+    @property
     def graph(self) -> "Graph":
         return self._builder
 

@@ -51,6 +51,11 @@ class Control(Primitive):
     def reads(self) -> int:
         return len(self.bodies[0].inputs)
 
+    @property
+    def varying(self) -> int:
+        """So many of a body's first inputs may differ from turn to turn."""
+        return self.carries
+
     def roles(self, count: int) -> tuple[Role, ...]:
         return DATA * self.reads + ORDER * (count - self.reads)
 
@@ -64,6 +69,15 @@ class Control(Primitive):
 
     def result_types(self, *operands: Type) -> tuple[Type, ...]:
         return (*operands[: self.carries], *self.made(*operands), TOKEN)
+
+    def require_agreement(self) -> None:
+        """For bodies whose shapes are settled. The front end could compare only the extents that it knew."""
+        carries = [node.types[0] for node in self.bodies[0].inputs[: self.carries]]
+        outputs = [[value.type for value in body.outputs] for body in self.bodies]
+        for a, b in (*zip(carries, outputs[0], strict=False), *zip(outputs[0], outputs[-1], strict=True)):
+            if a != b:
+                cause = "the branches give" if len(outputs) > 1 else "before and after a turn, a carry is"
+                raise ShapeError(f"{self.name}: {cause} {a} and {b}. Give both one shape.")
 
     def infer(self, *operands: Type) -> Type:
         return self.result_types(*operands)[0]
@@ -105,6 +119,10 @@ class Scan(Control):
     sliced: int = 0
     length: int | None = None
     is_backwards: bool = False
+
+    @property
+    def varying(self) -> int:
+        return self.carries + self.sliced
 
     def turns(self, *operands: Type) -> int | None:
         lengths = {self.length, *(x.shape[0] for x in operands[self.carries : self.carries + self.sliced])} - {None}

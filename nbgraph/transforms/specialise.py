@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import ShapeError
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Broadcast, Control, Full, Held, Input, Node, Primitive, ShapeHint, Value
+from nbgraph.primitives import Body, Broadcast, Control, Full, Held, Input, Node, Primitive, ShapeHint, Value
 from nbgraph.primitives.base import Role
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.transforms.control import transformed
@@ -39,7 +39,8 @@ def specialise(
         bodies, types = [], control.input_types(*(value.type for value in node.inputs))
         for body in control.bodies:
             bound = {old: Node(Input(each), (), old.source) for old, each in zip(body.inputs, types, strict=True)}
-            inner = specialise(body.roots, bound)
+            arrays = {Value(bound[old]): static_value(x, known) for old, x in _deciding_operands(node, body)}
+            inner = specialise(body.roots, bound, {x: array for x, array in arrays.items() if array is not None})
             result.settled.update(inner.settled)
             bodies.append(replace(transformed(body, inner.values), inputs=tuple(bound.values())))
             if unknown := next(filter(is_unknown, nodes_of(bodies[-1].roots)), None):
@@ -49,7 +50,9 @@ def specialise(
                 )
                 error.node = unknown.source
                 raise error
-        return Node(replace(control, bodies=tuple(bodies)), node.inputs, node.source)
+        control = replace(control, bodies=tuple(bodies))
+        control.require_agreement()
+        return Node(control, node.inputs, node.source)
 
     def settle(node: Node) -> Node | Value | None:
         if is_settled(node) or not all(value.type.is_concrete for value in node.inputs):
@@ -118,7 +121,16 @@ def deciding_inputs(outputs: Iterable[Value]) -> set[Node]:
         for role, value in zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True):
             if role == "value" or (role == "data" and node in wanted and node.operation.is_pure):
                 wanted.add(value.node)
+        for body in node.operation.bodies if isinstance(node.operation, Control) else ():
+            wanted.update(value.node for _, value in _deciding_operands(node, body))
     return {node for node in wanted if isinstance(node.operation, Input) and node.types[0].dtype.kind in "iu"}
+
+
+def _deciding_operands(node: Node, body: Body) -> list[tuple[Node, Value]]:
+    """The inputs of a body that stay the same and that a layout in it may follow from, each with its operand."""
+    assert isinstance(node.operation, Control)
+    deciding, pairs = deciding_inputs(body.roots), list(zip(body.inputs, node.inputs, strict=False))
+    return [pair for pair in pairs[node.operation.varying :] if pair[0] in deciding]
 
 
 def can_decide(dtype: np.dtype, size: int) -> bool:

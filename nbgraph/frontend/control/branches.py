@@ -18,6 +18,7 @@ from nbgraph.frontend.control.leaves import (
 )
 from nbgraph.frontend.control.scopes import Scope, Writes, closed
 from nbgraph.frontend.control.sharing import State, cells_of, entangle
+from nbgraph.frontend.control.surroundings import left_unchanged
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.host import require_callable
 from nbgraph.frontend.weak import WeakScalar
@@ -33,9 +34,10 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
         return (if_true if pred else if_false)(*operands)
     flag, writes = flag_of("cond", builder, pred), Writes("cond", builder)
     revision = None
-    while revision != writes.revision:
-        revision = writes.revision
-        first, second = (_Branch(writes.scope(), function, operands) for function in (if_true, if_false))
+    with left_unchanged("cond", builder, if_true, if_false, *operands):
+        while revision != writes.revision:
+            revision = writes.revision
+            first, second = (_Branch(writes.scope(), function, operands) for function in (if_true, if_false))
     kinds = _differing(first, second)
     outcomes = [branch.give(kinds) for branch in (first, second)]
     bodies, closure = closed([first.scope, second.scope], [flag])

@@ -69,7 +69,11 @@ def is_same(a: Any, b: Any) -> bool:
     """Whether no program could tell the two apart, but by `is`."""
     if a is b or (type(a) is Tracer and a._is(b) and a._is_writeable == b._is_writeable):
         return True
-    return type(a) is type(b) and type(a) in (*_NUMBERS, str) and repr(a) == repr(b)
+    return (
+        type(a) is type(b)
+        and type(a) in (*_NUMBERS, str, bytes)
+        and (repr(a) == repr(b) if type(a) is float else a == b)
+    )
 
 
 class Kind(NamedTuple):

@@ -11,9 +11,11 @@ from nbgraph.frontend.control.carries import Loop
 from nbgraph.frontend.control.leaves import Kind, Tree, builder_for, flag_of, handle_of, is_static, require_scalar
 from nbgraph.frontend.control.scopes import Scope
 from nbgraph.frontend.control.sharing import cells_of
+from nbgraph.frontend.control.surroundings import arrays_restored, left_unchanged
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.host import require_callable
 from nbgraph.frontend.numpy_rules.operands import integer
+from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
@@ -32,12 +34,17 @@ def scan(step: Step, carry: Any, xs: Any = None, length: int | None = None, reve
     the last row goes first, and each `y` still lies at the position of its `x`.
     """
     require_callable("scan", step)
-    rows = Tree("xs", xs)
+    carry, rows = _in_new_containers(carry), Tree("xs", xs)
     turns = _turns(rows, length)
     if (builder := builder_for(carry, xs)) is None:
         assert turns is not None
         return _plain_scan(step, carry, rows, turns, bool(reverse))
     return _Scan(builder, step, carry, rows, turns, bool(reverse)).results()
+
+
+def _in_new_containers(carry: Any) -> Any:
+    """So that a body may assign to the items of its carry in every mode, without changing the caller's."""
+    return Tree("carry", carry).filled({})
 
 
 def _turns(xs: Tree, length: Any) -> int | None:
@@ -103,14 +110,11 @@ def _stacked(ys: Sequence[Any]) -> np.ndarray:
 
 def _no_ys(step: Step, carry: Any, xs: Tree) -> Any:
     """Only a trace can tell their types. Plain Python would not have called the step, so no error of it counts."""
-    trace = Trace()
-
-    def stand_ins(tree: Tree) -> Any:
-        arrays = {name: x for name, x in tree.leaves.items() if isinstance(x, np.ndarray)}
-        return tree.filled(dict(zip(arrays, trace.stand_ins([x.copy() for x in arrays.values()]), strict=True)))
-
-    with contextlib.suppress(Exception), trace.running():
-        ys = Tree("y", scan(step, stand_ins(Tree("carry", carry)), stand_ins(xs), 0)[1])
+    trace, given = Trace(), Tree("", (carry, xs.filled({})))
+    arrays = {name: x.copy() for name, x in given.leaves.items() if isinstance(x, np.ndarray)}
+    with contextlib.suppress(Exception), arrays_restored(step), trace.blocks, trace.running(reach([step])):
+        carry, rows = given.filled(dict(zip(arrays, trace.stand_ins(list(arrays.values())), strict=True)))
+        ys = Tree("y", scan(step, carry, rows, 0)[1])
         return ys.filled({name: np.empty(y.shape, y.dtype) for name, y in ys.leaves.items() if y is not None})
     return None
 
@@ -131,7 +135,8 @@ class _Scan:
 
     def results(self) -> tuple[Any, Any]:
         builder, turns = self._builder, self._turns
-        self._loop.settle(self._turn)
+        with left_unchanged("scan", builder, self._step):
+            self._loop.settle(self._turn)
         sliced = [x._value for name, x in self._arrays.items() if name not in self._live]
         sliced += [builder._emit(Iota(turns or 0))] if self._live else []
         carry, stacks = self._loop.finish(
@@ -159,7 +164,10 @@ class _Scan:
         whole = Kind.of(x)
         form: Any = "number" if isinstance(self._xs.leaves[name], range) else "array" if x.ndim > 1 else "scalar"
         kind = Kind(Type(x.shape[1:], x.dtype), form, tuple(axis - 1 for axis in whole.order if axis))
-        row = kind.held_by(self._builder, scope.placeholder(kind.type, x._value))
+        value, facts = scope.placeholder(kind.type, x._value), self._builder._facts
+        if x.dtype.kind in "iu":
+            facts.promise(value, *facts.interval(x._value))
+        row = kind.held_by(self._builder, value)
         self._loop.borrowed |= dict.fromkeys(cells_of(row), cells_of(x))
         return row
 
@@ -168,6 +176,7 @@ def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], carry: An
     """Runs `carry = body(carry)` for as long as `test(carry)` holds, and returns the last carry."""
     require_callable("while_loop", test)
     require_callable("while_loop", body)
+    carry = _in_new_containers(carry)
 
     def tested(carry: Any) -> Any:
         require_scalar("while_loop", "the test's result", truth := test(carry))
@@ -190,5 +199,6 @@ def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], carry: An
         return carry
 
     loop = Loop("while_loop", builder, carry, range(is_known, _ENDLESS))
-    loop.settle(turn)
+    with left_unchanged("while_loop", builder, test, body):
+        loop.settle(turn)
     return loop.finish(lambda bodies, carries: While(bodies, carries + 1), [flag])[0]

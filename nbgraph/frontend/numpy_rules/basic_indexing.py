@@ -7,7 +7,7 @@ from nbgraph.errors import DomainError, IndexingError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.positions import position
 from nbgraph.frontend.numpy_rules.shape_values import indexed, number_or_var
-from nbgraph.primitives import Index, Take, Transpose
+from nbgraph.primitives import Take, Transpose
 
 ALL = slice(None)
 
@@ -42,7 +42,7 @@ def resolved(x: Handle, items: Sequence[Any]) -> list[Any]:
 def _resolved(item: Any, x: Handle, axis: int) -> Any:
     if isinstance(item, slice):
         return item if item is ALL else _slice(item)
-    if isinstance(item, Handle) and item._can_be_a_shape:
+    if isinstance(item, Handle) and x._is_indexed_while_planning:
         return number_or_var("index", item)
     if not isinstance(item, Handle | Deferred) and not hasattr(item, "__index__"):
         raise not_an_index(item)
@@ -64,7 +64,7 @@ def _slice(item: slice) -> slice:
 
 
 def _are_traced_integers(x: Handle, items: Sequence[Any]) -> bool:
-    return not x._can_be_a_shape and are_integers(items) and any(isinstance(item, Handle) for item in items)
+    return not x._is_indexed_while_planning and are_integers(items) and any(isinstance(item, Handle) for item in items)
 
 
 def are_integers(items: Sequence[Any]) -> bool:
@@ -77,10 +77,10 @@ def as_indices(x: Handle, items: Sequence[int | Handle]) -> list[Handle]:
 
 def view_at(x: Handle, items: Sequence[Any]) -> Handle:
     """For resolved items. The traced ones come last, each on the axis that the others have left it."""
-    if x._can_be_a_shape or not any(isinstance(item, Handle) for item in items):
+    if x._is_indexed_while_planning or not any(isinstance(item, Handle) for item in items):
         return indexed(x, items)
     if any(item is not ALL and not isinstance(item, Handle) for item in items):
-        x = x._apply(Index.of(tuple(ALL if isinstance(item, Handle) else item for item in items)))
+        x = indexed(x, [ALL if isinstance(item, Handle) else item for item in items])
     for axis, item in reversed(list(enumerate(item for item in items if not isinstance(item, int)))):
         if isinstance(item, Handle):
             x = to_front(x, [axis])._row(item)

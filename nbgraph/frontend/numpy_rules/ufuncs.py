@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, UnsupportedError
-from nbgraph.frontend.handle import Builder, Handle
+from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import (
     Operand,
     broadcast,
@@ -94,6 +94,8 @@ def _compare_signs(ufunc: np.ufunc, pair: Sequence[Handle]) -> Handle:
 
 
 def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Handle:
+    if isinstance(operands[1], Deferred) and not operands[1]._can_be_pinned:
+        operands = [operands[0], operands[1]._as_handle(dtype)]
     base = converted(builder, operands[0], dtype, "power")
     exponent = converted(builder, pinned(operands[1]), dtype, "power")
     number = None if isinstance(operands[1], Handle) else pinned(operands[1])

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from nbgraph.errors import Error, TraceError, UnsupportedError
+from nbgraph.frontend import unrolling
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.reach import Reach, reach
 from nbgraph.frontend.tracing.aliasing import sharing_groups
@@ -58,7 +59,7 @@ def _plain_array_written() -> UnsupportedError:
 class Trace(Builder):
     def __init__(self) -> None:
         super().__init__()
-        self.is_open = False
+        self.is_open, self._operators_left = False, unrolling.MOST_OPERATORS
         self.prelude = Prelude()
         self.arguments: list[Tracer] = []
         self._argument_inputs: list[Node] = []
@@ -73,14 +74,17 @@ class Trace(Builder):
         self.made: list[weakref.ref[Tracer]] = []
         self.written: set[int] = set()  # the positions of arguments
         self.journal: dict[Cell, tuple[Value, Layout]] | None = None  # if kept, each cell before its first write
+        self.older: set[int] = set()  # the identities of what the function could reach before it ran
         self.twins: dict[Cell, dict[Cell, Callable[[], Error]]] = {}  # two here, but maybe one in Python
 
     @contextlib.contextmanager
     def running(self, found: Reach | None = None) -> Iterator[None]:
         """Surrounds the run of the code that reaches these things."""
         outer, _thread.trace, self.is_open = current_trace(), self, True
+        found = found or reach(())
+        self.older = {id(thing) for thing in (*found.objects, *found.arrays)}
         try:
-            with intercepting(self.blocks, found or reach(())):
+            with intercepting(self.blocks, found):
                 yield
         except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
             if isinstance(error.__cause__, TraceError) and str(error).startswith("setting an array element"):

@@ -46,6 +46,11 @@ class Block(Cell):
         self.proxies: weakref.WeakValueDictionary[int, Proxy] = weakref.WeakValueDictionary()
         self._reads: dict[Layout, Value] = {}
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether a loop or a branch must learn of a write to it, even of plain data."""
+        return self.body is not self.blocks.body or self in self.blocks.trace.twins
+
     def holds(self, array: np.ndarray) -> bool:
         memory = self.memory
         return memory is not None and (owner_of(array) is memory.base or np.may_share_memory(array, memory))

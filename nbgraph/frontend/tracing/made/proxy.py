@@ -136,7 +136,7 @@ def _run(function: Callable[..., Any], call: Call, targets: Sequence[Any], *, wi
     builder = call.builder(with_numbers=with_numbers)
     for target in targets:
         block = target._own_block if type(target) is Proxy else None
-        if block is not None and (builder is not None or block.body is not block.blocks.body):
+        if block is not None and (builder is not None or block.is_watched):
             builder = block.blocks.trace
             block.promote()
     if builder is None:
