@@ -38,6 +38,9 @@ class Type(NamedTuple):
 class Operation(Protocol):
     """What a node does."""
 
+    @property
+    def overwrites(self) -> int: ...
+
     def result_types(self, *operands: Type) -> tuple[Type, ...]: ...
 
 

@@ -48,6 +48,10 @@ class Control(Primitive):
         return any(body.effects for body in self.bodies)
 
     @property
+    def overwrites(self) -> int:  # type: ignore[override]
+        return self.carries
+
+    @property
     def reads(self) -> int:
         return len(self.bodies[0].inputs)
 

@@ -75,7 +75,7 @@ class Assign(Primitive):
     That input is the program's to write to. Often the value was computed there, and nothing is left to do.
     """
 
-    is_pure = False
+    is_pure, overwrites = False, 1
 
     def roles(self, count: int) -> tuple[Role, ...]:
         return DATA * 2 + ORDER * (count - 2)

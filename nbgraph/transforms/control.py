@@ -1,6 +1,7 @@
 """Brings loops and branches to the one form that is scheduled: bodies that assign all their results to their inputs.
 
-A scan becomes a `While` that counts down, takes its rows and puts its results by the count.
+A scan becomes a `While` that counts towards 0, and takes its rows and puts its results at that count. Going forwards,
+it is negative, and so is an index from the end.
 """
 
 import dataclasses
@@ -47,7 +48,7 @@ def assign_in_bodies(outputs: Sequence[Value], simplify: Pass | None) -> Rewritt
         if isinstance(control, Scan):
             turns = control.turns(*(value.type for value in node.inputs))
             assert turns is not None
-            state.append(_number(turns, source))
+            state.append(_number(turns if control.is_backwards else -turns, source))
             body = finished(_counting(control, node))
             control = While((body,), len(state), turns, "scan")
         else:
@@ -85,8 +86,11 @@ def _counting(scan: Scan, node: Node) -> Body:
     rows = body.inputs[carries : carries + scan.sliced]
     xs = _inputs([value.type for value in node.inputs[carries : carries + scan.sliced]], source)
     *ys, left = _inputs([*node.types[carries:-1], Type((), INT64)], source)
-    following = apply(Elementwise("subtract"), Value(left), _number(1, source))
-    turn = following if scan.is_backwards else apply(Elementwise("negative"), Value(left))  # counted from the end
+
+    def count(step: int) -> Value:
+        return apply(Assign(), Value(left), apply(Elementwise("add"), Value(left), _number(step, source)))
+
+    turn = count(-1) if scan.is_backwards else Value(left)
     taken = {row: Node(Take(1), [Value(x), turn], source) for row, x in zip(rows, xs, strict=True)}
     body = transformed(body, rewrite(body.roots, [taken.get]))
 
@@ -95,7 +99,7 @@ def _counting(scan: Scan, node: Node) -> Body:
     puts = {y: apply(Put(1), Value(y), x, turn) for y, x in results if x not in news}
     state = _assigned(body.inputs[:carries], news, source)
     puts |= {y: apply(Put(1), Value(y), state[news.index(x)], turn) for y, x in results if x in news}
-    state += _assigned([*ys, left], [*map(puts.__getitem__, ys), following], source)
+    state += *_assigned(ys, [puts[y] for y in ys], source), turn if scan.is_backwards else count(1)
     return Body(
         (*body.inputs[:carries], *ys, left, *xs, *body.inputs[carries + scan.sliced :]), tuple(state), body.effects
     )

@@ -7,13 +7,15 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Broadcast, Constant, Copy, Elementwise, Full, Node, Primitive, Value, ViewPrimitive
+from nbgraph.primitives import Broadcast, Constant, Copy, Elementwise, Full, Node, Primitive, Put, Value, ViewPrimitive
 from nbgraph.primitives.interpreter import evaluate
+from nbgraph.transforms.writes import frame_large_writes, without_dead_writes
 
 Rule = Callable[[Node], Node | None]
 Placement = Callable[[Node], Hashable]
 
 _SMALL_CONSTANT = 1024
+_LITERALS = frozenset({Constant, Full})
 _ADD, _MULTIPLY = Elementwise("add"), Elementwise("multiply")
 
 
@@ -21,17 +23,23 @@ def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primit
     """Only nodes of equal placement become one."""
     merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes(placement)])
     outputs = [merged[output] for output in outputs]
-    if all(value.node.operation != _MULTIPLY for value in merged.values()):
+    nodes = nodes_of(outputs)
+    if not any(type(node.operation) is Put or node.operation == _MULTIPLY for node in nodes):
         return merged
-    fused = rewrite(outputs, [fuse_multiply_add(outputs, placement)])
+    uses = Counter([value.node.source for node in nodes for value in node.inputs] + [x.node.source for x in outputs])
+    equal = without_dead_writes(nodes, outputs)
+    uses.update(earlier.node.source for earlier in equal.values())
+    fused = rewrite(outputs, [fuse_multiply_add(uses, placement), frame_large_writes(uses)], equal)
     return {old: fused[new] for old, new in merged.items() if new in fused}
 
 
 def fold_uniform(node: Node) -> Node | None:
     """What treats all positions alike makes one number of one number, at any size."""
-    numbers = [value.node.operation for value in node.inputs]
-    if not (numbers and node.operation.is_pure and isinstance(node.operation, Elementwise | Copy | ViewPrimitive)):
+    if not (node.inputs and type(node.inputs[0].node.operation) is Full and node.operation.is_pure):
         return None
+    if not isinstance(node.operation, Elementwise | Copy | ViewPrimitive):
+        return None
+    numbers = [value.node.operation for value in node.inputs]
     operands = [np.asarray(number.value) for number in numbers if isinstance(number, Full)]
     if len(operands) < len(numbers):
         return None
@@ -42,7 +50,7 @@ def fold_uniform(node: Node) -> Node | None:
 def fold_constants(node: Node) -> Node | None:
     """Computes now what follows from constants alone, unless it is much larger than they are."""
     sources = [value.node.operation for value in node.inputs]
-    if not sources or not node.operation.is_pure or not all(isinstance(source, Constant | Full) for source in sources):
+    if not (sources and node.operation.is_pure and _LITERALS.issuperset(map(type, sources))):
         return None
     held = sum(_distinct_elements(source.array) for source in sources if isinstance(source, Constant))
     if not isinstance(node.operation, Broadcast) and math.prod(node.types[0].extents) > max(held, _SMALL_CONSTANT):
@@ -64,10 +72,8 @@ def merge_equal_nodes(placement: Placement) -> Rule:
     return rule
 
 
-def fuse_multiply_add(outputs: Sequence[Value], placement: Placement) -> Rule:
+def fuse_multiply_add(uses: Counter[int], placement: Placement) -> Rule:
     """`a*b + c` becomes FUSE_MUL_ADD3, which still rounds twice, if nothing else needs the product."""
-    uses = Counter(value.node.source for node in nodes_of(outputs) for value in node.inputs)
-    uses.update(value.node.source for value in outputs)
 
     def rule(node: Node) -> Node | None:
         if node.operation == _ADD:

@@ -142,6 +142,13 @@ class ArgumentCell(Cell):
             self.value, self.layout = emit(Span(self.span), self.value), self.span
         return self.value, self.layout
 
+    def read(self, emit: Emit, layout: Layout, shift: Shift | None) -> Value:
+        """Even all of it is read as a window, by which a later pass can tell that a write was read as a whole."""
+        if shift is None and self.version:
+            value, whole = self.contents(emit)
+            return emit(self._window(whole, layout, None), value)
+        return super().read(emit, layout, shift)
+
     def window_of(self, member: Member) -> Window:
         return self._window(self.span, member.layout, None)
 

@@ -188,6 +188,8 @@ class Trace(Builder):
 
     def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
         self.require_own(*operands)
+        if len(operands) == 1 and (view := cast(Tracer, operands[0])._view_of_written(primitive)) is not None:
+            return [view]
         if not (primitive.has_effects or isinstance(primitive, Control)):
             return [self._result(Value(self._node(primitive, *operands)), cast("Sequence[Tracer]", operands))]
         # As in the plain function, a host step runs whether or not its result is used, and after the one before it.

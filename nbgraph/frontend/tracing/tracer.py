@@ -12,10 +12,10 @@ from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
-from nbgraph.graph import Shape
+from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
 from nbgraph.memory.order import Order, dense, own_order
-from nbgraph.primitives import Broadcast, Take, Value
+from nbgraph.primitives import Broadcast, Index, Primitive, Put, Reshape, Take, Transpose, Value
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
@@ -53,6 +53,15 @@ class Tracer(Array):
         view = Tracer(self._builder, cell, layout, value)
         vars(view).update(_shift=self._shift, _argument=self._argument, _is_writeable=writeable and self._is_writeable)
         return view
+
+    def _view_of_written(self, primitive: Primitive) -> "Tracer | None":
+        """A view of a partly written cell needs no node yet: it is read, if ever, as one window of that cell."""
+        if not self._cell.version or type(self._cell.value.node.operation) is not Put or self._shift is not None:
+            return None
+        if not isinstance(primitive, Index | Reshape | Transpose):
+            return None
+        layout = primitive.view(primitive.infer(Type(self.shape, self.dtype)), self._layout)
+        return None if layout is None else self._view(layout)
 
     @property
     def _value(self) -> Value:  # type: ignore[override]
