@@ -56,7 +56,7 @@ class Tracer(Array):
 
     def _view_of_written(self, primitive: Primitive) -> "Tracer | None":
         """A view of a partly written cell needs no node yet: it is read, if ever, as one window of that cell."""
-        if not self._cell.version or type(self._cell.value.node.operation) is not Put or self._shift is not None:
+        if self._cell.version < 1 or type(self._cell.value.node.operation) is not Put or self._shift is not None:
             return None
         if not isinstance(primitive, Index | Reshape | Transpose):
             return None
