@@ -78,6 +78,9 @@ def traced(function, *arguments):
     trace = Trace()
     with trace.running(reach((function, *arguments))):
         result = function(*trace.stand_ins(arguments))
+        for leaf in leaves(result):
+            if isinstance(leaf, Tracer):
+                leaf._settled()
         copies = (unwrapped(leaf).copy("K") if type(leaf) is Proxy else leaf for leaf in leaves(result))
         return trace, rebuild(flatten(result, []), copies)
 

@@ -8,7 +8,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from nbgraph.errors import TraceError, UnsupportedAttributeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules import call_function, call_ufunc, indexing, shapes
+from nbgraph.frontend.numpy_rules import call_function, call_ufunc, flat, indexing, shapes
 from nbgraph.frontend.numpy_rules.operands import builder_of, known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
@@ -129,6 +129,12 @@ class Array(Handle, NDArrayOperatorsMixin):
     ravel, squeeze, swapaxes, clip, round, dot = map(
         _method, (np.ravel, np.squeeze, np.swapaxes, np.clip, np.round, np.dot)
     )
+
+    take, put, choose, nonzero = map(_method, (np.take, np.put, np.choose, np.nonzero))
+    flat = property(flat.Flat)
+
+    def compress(self, condition: Any, *positional: Any, **keywords: Any) -> Any:
+        return call_function(np.compress, (condition, self, *positional), keywords)
 
     __bool__ = _needs_contents(
         "A test such as `if`, `while`, `and` or max()",

@@ -195,6 +195,10 @@ class Graph(Builder):
             raise var._leak()
         return var
 
+    @property
+    def _is_in_body(self) -> bool:
+        return self._open_bodies > 0
+
     def _handle(self, value: Value, order: object = None) -> Var:
         return self._var(value)
 

@@ -7,7 +7,7 @@ import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,13 +18,31 @@ from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
 from nbgraph.memory.layout import BasicIndex
 from nbgraph.memory.order import Order
-from nbgraph.primitives import Cast, Check, Full, Index, Node, Primitive, Reduce, Stateful, Take, Value
+from nbgraph.primitives import (
+    Broadcast,
+    Cast,
+    Check,
+    Elementwise,
+    Full,
+    Index,
+    Iota,
+    Node,
+    Primitive,
+    Reduce,
+    Stateful,
+    Take,
+    Value,
+)
+
+if TYPE_CHECKING:
+    from nbgraph.frontend.numpy_rules.masks import Selected
 
 
 class Handle:
     _builder: "Builder"
     _value: Value
     _is_scalar = False
+    _pending: "Selected | None" = None  # what it stands for, if it is `x[mask]` and nothing has needed its length
     _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
     _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
 
@@ -71,6 +89,15 @@ class Handle:
     def _row(self, index: "Handle") -> "Handle":
         """`self[index]` for an int64 with no axes that the caller has checked. NumPy would give a view."""
         return self._apply(Take(1), index)
+
+    def _rows(self, start: "Handle", count: int) -> "Handle":
+        """`self[start : start + count]`, likewise, where `start` is not negative."""
+        indices = start._apply(Broadcast((count,)))._apply(Elementwise("add"), self._builder._apply(Iota(count)))
+        return self._apply(Take(1), indices)
+
+    def _settled(self) -> "Handle":
+        """Itself, with nothing pending."""
+        return self
 
     def _as_scalar(self) -> "Handle":
         """With no axes, NumPy would give this value as a scalar, not as an array."""
@@ -169,6 +196,22 @@ class Builder(ABC):
         """A step that raises the error at run time if any element holds. Its token is to become an extra."""
         found = is_bad._apply(Reduce("sum", tuple(range(is_bad.ndim)))) if is_bad.ndim else is_bad
         return found._apply(Cast(INT64))._apply(Check(error, message, reads=1))._value
+
+    def _decided(self, user: str, scalar: Handle) -> Any:
+        """A number that a shape follows from. A graph is planned in stages, so there it can stay a var."""
+        return scalar
+
+    def _selection(self, selected: "Selected") -> Handle:
+        return selected.decided()
+
+    def _rely_on(self, array: np.ndarray) -> None:
+        """Says that a rule builds on what this plain array holds now. In a graph it is a constant anyway."""
+        return
+
+    @property
+    @abstractmethod
+    def _is_in_body(self) -> bool:
+        """Whether a loop or a branch is being built."""
 
     def _apply(self, primitive: Primitive, *operands: Handle) -> Handle:
         return self._apply_all(primitive, *operands)[0]

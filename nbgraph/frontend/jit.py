@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import operator
 import threading
 import types
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from nbgraph.backends.cpu.native import Binding, Entry, Signature
+from nbgraph.backends.cpu.native import Binding, Entry, Recording, Signature
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.bindings import find_bindings, holds
 from nbgraph.frontend.handle import Deferred, Handle
@@ -16,6 +17,7 @@ from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.variants import Traced, trace_variant
 from nbgraph.runtime import freezing
+from nbgraph.runtime.arrays import on_host
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls
 from nbgraph.runtime.executable import Executable, Latest, Submittable
@@ -24,6 +26,15 @@ from nbgraph.runtime.recording import ProgramRecording
 
 _MOST_VARIANTS = 256
 _MANY_SPECIALISATIONS = 16
+_MANY_NUMBERS = (
+    "values of its Python numbers, because it needs their values: in an `if`, a range, a shape, an exponent or a "
+    "`math` function. Use NumPy's functions on them, or pass them as NumPy scalars. "
+    "A function that stores a traced array outside itself is traced on every call too."
+)
+_MANY_LENGTHS = (
+    "lengths that follow from its data, as that of x[mask], np.nonzero or a slice with a traced bound does. Keep the "
+    "full shape and choose with np.where, or use x[mask] only in elementwise functions, reductions and assignments."
+)
 
 
 class JitFunction(Submittable):
@@ -46,7 +57,7 @@ class JitFunction(Submittable):
         return f"nbgraph.jit({self._function!r})"
 
     def compile(self, /, *positional: Any, **keywords: Any) -> Executable:
-        """The `Executable` behind these arguments. Nothing runs."""
+        """The `Executable` behind these arguments. Nothing runs, but for what decides a shape."""
         return self._find(Arguments.of(positional, keywords).placed(self._options.gpu))[0]
 
     def clear(self) -> None:
@@ -81,11 +92,9 @@ class JitFunction(Submittable):
         arguments = arguments.placed(self._options.gpu)
         with self._lock:  # so that no trace is remembered after it has been forgotten
             found, numbers = self._find(arguments)
-            if arguments.is_on_device:
+            if arguments.is_on_device and not found.deciders:
                 self._device_calls.remember(self._device_calls.find(positional, keywords)[1], found)
-        if arguments.is_on_device:
-            return found.run_on_device([*arguments.arrays, *numbers])
-        return self._entry.run(found.variant.recording, [*arguments.arrays, *numbers])
+        return self._run(found.variant.recording, arguments, [*arguments.arrays, *numbers])
 
     def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, Sequence[float]]":
         """The trace that serves these arguments, and the numbers that its kernels take."""
@@ -95,27 +104,52 @@ class JitFunction(Submittable):
                 self.clear()
             shapes = [array.shape for array in arrays]  # far quicker to compare than a signature
             alike = [x for x in self._traces if x.shapes == shapes and _same(x.signature, signature)]
-            for each in alike:
-                if (numbers := each.numbers_for(arrays, given)) is not None:
+            decided: list[Any] = []
+            for each in reversed(alike):
+                if not each.may_have(decided) or (numbers := each.numbers_for(arrays, given)) is None:
+                    continue
+                if each.has(decided := self._decide(each, arguments, numbers)):
                     return each, numbers
             if self._options.record_level == 2 and self._traces:
                 raise freezing.another_call(next(iter(self._traces)).signature, signature)
             if len(alike) == _MANY_SPECIALISATIONS:
+                causes = _MANY_LENGTHS if alike[-1].deciders else _MANY_NUMBERS
                 warnings.warn(
-                    f"{self!r} has been traced for {len(alike)} different values of its Python numbers, because it "
-                    "needs their values: in an `if`, a range, a shape, an exponent or a `math` function. "
-                    "Use NumPy's functions on them, or pass them as NumPy scalars. "
-                    "A function that stores a traced array outside itself is traced on every call too.",
+                    f"{self!r} has been traced for {len(alike)} different {causes}",
                     RuntimeWarning,
                     stacklevel=3 if self._options.gpu is None else 4,
                 )
-            new = _TracedFunction(self, trace_variant(self._function, arguments, signature, self._options), shapes)
+            return self._trace(arguments, signature)
+
+    def _trace(self, arguments: Arguments, signature: Signature) -> "tuple[_TracedFunction, Sequence[float]]":
+        """A trace decides its lengths with NumPy. If the kernels round a mask otherwise, it is repeated with theirs."""
+        arrays, decided = arguments.arrays, list[Any]()
+        while True:
+            traced = trace_variant(self._function, arguments, signature, self._options, decided)
+            new = _TracedFunction(self, traced, [array.shape for array in arrays])
             if self._options.record_level == 2:
                 freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
-            numbers = new.numbers_for(arrays, given)
+            numbers = new.numbers_for(arrays, arguments.numbers)
             assert numbers is not None
-            return new, numbers
+            known, decided = len(decided), self._decide(new, arguments, numbers)
+            if new.has(decided) or len(decided) <= known:  # data that keeps changing is for the variant to report
+                return new, numbers
+
+    def _decide(self, traced: "_TracedFunction", arguments: Arguments, numbers: Sequence[float]) -> list[Any]:
+        """This call's deciding numbers, up to the first that the trace did not have: the next builds on that one."""
+        decided, inputs = [], [*arguments.arrays, *numbers]
+        for recording, number in traced.deciders:
+            decided.append(on_host(self._run(recording, arguments, inputs)).item())
+            if decided[-1] != number:
+                break
+        return decided
+
+    def _run(self, recording: Recording, arguments: Arguments, inputs: list[Any]) -> Any:
+        if not arguments.is_on_device:
+            return self._entry.run(recording, inputs)
+        assert isinstance(recording, CudaRecording)
+        return recording.run_on_device(inputs)
 
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if len(self._traces) >= _MOST_VARIANTS:
@@ -125,7 +159,7 @@ class JitFunction(Submittable):
             del self._traces[oldest]
         self._traces[new] = arguments.statics
         self._watch()
-        if not arguments.is_on_device:
+        if not (arguments.is_on_device or new.deciders):
             self._entry.install(new.variant)
 
     def _watch(self) -> None:
@@ -146,7 +180,8 @@ class _TracedFunction(Executable):
 
     def __init__(self, owner: JitFunction, traced: Traced, shapes: list[tuple[int, ...]]) -> None:
         self._owner, self.shapes = owner, shapes
-        self.signature, self.variant, self._aliasing = traced
+        self.signature, self.variant, self._aliasing, self.deciders = traced
+        self._decided = [decider.number for decider in self.deciders]
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:
@@ -157,6 +192,13 @@ class _TracedFunction(Executable):
         prelude = self.variant.prelude
         numbers = given if prelude is None else prelude(*given)
         return numbers if numbers is not None and self._aliasing.holds(arrays) else None
+
+    def has(self, decided: list[Any]) -> bool:
+        return decided == self._decided
+
+    def may_have(self, decided: list[Any]) -> bool:
+        """Traces of one function decide the same things for as long as they agree, which spares asking each."""
+        return all(map(operator.eq, decided, self._decided))
 
     def run_on_device(self, inputs: list[Any]) -> Any:
         recording = self.variant.recording

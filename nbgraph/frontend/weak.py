@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -33,13 +33,20 @@ def _unary(function: Callable[[Any], Any], ufunc: np.ufunc) -> Callable[..., Any
     return lambda self: self._derive(function, ufunc, (self,))
 
 
+def _on_value(function: Any) -> Callable[..., Any]:
+    return lambda self, *others, **keywords: function(self._pinned(), *others)
+
+
 class WeakScalar(Deferred):
     """Held as a bool, an int64 or a float64. Where Python would raise an error or need more bits, a call raises one."""
 
     _can_be_pinned = False
 
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, *, is_decidable: bool = False) -> None:
         self._builder, self._handle = handle._builder, handle
+        self._is_decidable = (
+            is_decidable  # it follows from the sizes of selections, so a trace may be specialised on it
+        )
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -54,7 +61,9 @@ class WeakScalar(Deferred):
     def _sample(self) -> Any:
         return self._handle.dtype.type(1).item()
 
-    def _pinned(self, *positional: object, **keywords: object) -> NoReturn:
+    def _pinned(self) -> Any:
+        if self._is_decidable:
+            return self._builder._decided("Using the size of a selection", self._handle)
         raise TraceError(
             f"The value of {self!r} is needed, but a loop or a branch computes it, so it is not known while compiling. "
             "Branch with ng.cond, use NumPy's functions (np.exp, not math.exp), and index a plain array with np.take."
@@ -75,7 +84,8 @@ class WeakScalar(Deferred):
         dtype = np.result_type(*examples, function(*examples))
         operands = [converted(self._builder, number, dtype, ufunc.__name__) for number in numbers]
         result = ufunc(*operands)
-        return WeakScalar(_checked(result, list(_faults(ufunc, numbers, operands, result))))
+        is_decidable = all(number._is_decidable for number in numbers if type(number) is WeakScalar)
+        return WeakScalar(_checked(result, list(_faults(ufunc, numbers, operands, result))), is_decidable=is_decidable)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         if any(isinstance(x, Handle) for x in (*operands, *keywords.get("out", ()))):
@@ -118,7 +128,8 @@ class WeakScalar(Deferred):
     __eq__, __ne__ = _operators(operator.eq, np.equal)[0], _operators(operator.ne, np.not_equal)[0]
     __neg__, __pos__ = _unary(operator.neg, np.negative), _unary(operator.pos, np.positive)
     __abs__, __invert__ = _unary(abs, np.absolute), _unary(lambda number: ~+number, np.invert)
-    __bool__ = __index__ = __int__ = __float__ = __complex__ = __round__ = __hash__ = __array__ = _pinned
+    __bool__, __index__, __int__, __float__ = map(_on_value, (bool, operator.index, int, float))
+    __complex__, __round__, __hash__, __array__ = map(_on_value, (complex, round, hash, np.array))
 
 
 def _faults(ufunc: np.ufunc, numbers: Sequence[Any], operands: Sequence[Any], result: Any) -> Iterator[Fault]:

@@ -7,7 +7,19 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Broadcast, Constant, Copy, Elementwise, Full, Node, Primitive, Put, Value, ViewPrimitive
+from nbgraph.primitives import (
+    Broadcast,
+    Check,
+    Constant,
+    Copy,
+    Elementwise,
+    Full,
+    Node,
+    Primitive,
+    Put,
+    Value,
+    ViewPrimitive,
+)
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.transforms.writes import frame_large_writes, without_dead_writes
 
@@ -15,13 +27,14 @@ Rule = Callable[[Node], Node | None]
 Placement = Callable[[Node], Hashable]
 
 _SMALL_CONSTANT = 1024
+_NO_FAULT = Full.of(np.int64(0))
 _LITERALS = frozenset({Constant, Full})
 _ADD, _MULTIPLY = Elementwise("add"), Elementwise("multiply")
 
 
 def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
     """Only nodes of equal placement become one."""
-    merged = rewrite(outputs, [fold_uniform, fold_constants, merge_equal_nodes(placement)])
+    merged = rewrite(outputs, [fold_uniform, fold_constants, drop_passed_check, merge_equal_nodes(placement)])
     outputs = [merged[output] for output in outputs]
     nodes = nodes_of(outputs)
     if not any(type(node.operation) is Put or node.operation == _MULTIPLY for node in nodes):
@@ -57,6 +70,13 @@ def fold_constants(node: Node) -> Node | None:
         return None
     (array,) = evaluate(node.operation, [source.evaluate() for source in sources])
     return Node(Constant(array) if array.ndim else Full.of(array), (), node.source)
+
+
+def drop_passed_check(node: Node) -> Node | Value | None:
+    """A check of constants that cannot fail leaves only what it came after, or a token that stands for no step."""
+    if type(node.operation) is not Check or node.inputs[0].node.operation != _NO_FAULT or len(node.inputs) > 2:
+        return None
+    return node.inputs[1] if len(node.inputs) == 2 else Node(Full.of(np.uint8(0), (0,)), (), node.source)
 
 
 def _distinct_elements(array: np.ndarray) -> int:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nbgraph.errors import DomainError, IndexingError
+from nbgraph.errors import IndexingError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.positions import position
 from nbgraph.frontend.numpy_rules.shape_values import indexed, number_or_var
+from nbgraph.frontend.numpy_rules.slices import Sliding, resolved_slice
 from nbgraph.primitives import Take, Transpose
 
 ALL = slice(None)
@@ -41,7 +42,7 @@ def resolved(x: Handle, items: Sequence[Any]) -> list[Any]:
 
 def _resolved(item: Any, x: Handle, axis: int) -> Any:
     if isinstance(item, slice):
-        return item if item is ALL else _slice(item)
+        return item if item is ALL else resolved_slice(item, x, axis)
     if isinstance(item, Handle) and x._is_indexed_while_planning:
         return number_or_var("index", item)
     if not isinstance(item, Handle | Deferred) and not hasattr(item, "__index__"):
@@ -56,13 +57,6 @@ def not_an_index(item: object) -> IndexingError:
     )
 
 
-def _slice(item: slice) -> slice:
-    parts = [end if end is None else number_or_var("slice", end) for end in (item.start, item.stop, item.step)]
-    if isinstance(parts[2], int) and parts[2] == 0:
-        raise DomainError("slice step cannot be zero")
-    return slice(*parts)
-
-
 def _are_traced_integers(x: Handle, items: Sequence[Any]) -> bool:
     return not x._is_indexed_while_planning and are_integers(items) and any(isinstance(item, Handle) for item in items)
 
@@ -75,15 +69,23 @@ def as_indices(x: Handle, items: Sequence[int | Handle]) -> list[Handle]:
     return [item if isinstance(item, Handle) else x._builder._number(item) for item in items]
 
 
+def is_traced(item: Any) -> bool:
+    return isinstance(item, Handle | Sliding)
+
+
 def view_at(x: Handle, items: Sequence[Any]) -> Handle:
     """For resolved items. The traced ones come last, each on the axis that the others have left it."""
-    if x._is_indexed_while_planning or not any(isinstance(item, Handle) for item in items):
+    if x._is_indexed_while_planning or not any(map(is_traced, items)):
         return indexed(x, items)
-    if any(item is not ALL and not isinstance(item, Handle) for item in items):
-        x = indexed(x, [ALL if isinstance(item, Handle) else item for item in items])
+    fixed = [ALL if is_traced(item) else item for item in items]
+    if any(item is not ALL and not is_traced(item) for item in items):
+        x = indexed(x, fixed)
     for axis, item in reversed(list(enumerate(item for item in items if not isinstance(item, int)))):
         if isinstance(item, Handle):
             x = to_front(x, [axis])._row(item)
+        elif isinstance(item, Sliding):
+            x = to_front(x, [axis])._rows(item.start, item.length)
+            x = from_front(index(x, slice(None, None, item.step)) if item.step else x, 1, axis)
     return x
 
 

@@ -17,11 +17,20 @@ from nbgraph.frontend.numpy_rules.basic_indexing import (
     to_front,
     view_at,
 )
-from nbgraph.frontend.numpy_rules.operands import array_of, broadcast, known, sample
-from nbgraph.frontend.numpy_rules.positions import constant, position, positions
+from nbgraph.frontend.numpy_rules.operands import (
+    array_of,
+    broadcast,
+    builder_of,
+    contents,
+    handles,
+    known,
+    lifted,
+    sample,
+)
+from nbgraph.frontend.numpy_rules.positions import extent_of, guarded, position, positions
 from nbgraph.frontend.numpy_rules.writing import fitted
 from nbgraph.graph import Shape
-from nbgraph.primitives import Take
+from nbgraph.primitives import Constant, Take
 from nbgraph.primitives.base import broadcast_shape, listed
 
 
@@ -37,20 +46,16 @@ def entry(item: Any) -> Any:
         item = _array_of_sequence(item)
     if isinstance(item, Handle | np.ndarray) and item.dtype.kind not in "biu":
         raise not_an_index(item)
-    return item if isinstance(item, Handle) or not isinstance(item, np.ndarray) else array_of(item, "An index")
+    if isinstance(item, np.ndarray) and item.__class__ is not np.ndarray:
+        array_of(item, "An index")
+    return item
 
 
 def _array_of_sequence(item: Any) -> Any:
-    if isinstance(item, list | tuple) and _holds_handles(item):
-        return np.stack([_array_of_sequence(part) for part in item])
-    if isinstance(item, Handle):
-        return item
+    if (builder := builder_of(contents([item]))) is not None:
+        return lifted(builder, item, "An index")
     array = array_of(item, "An index")
     return array if array.size else array.astype(np.int64)
-
-
-def _holds_handles(items: Sequence[Any]) -> bool:
-    return any(isinstance(x, Handle) or (isinstance(x, list | tuple) and _holds_handles(x)) for x in items)
 
 
 def is_array(item: Any) -> bool:
@@ -79,6 +84,15 @@ class Cut(NamedTuple):
     chosen: list[Chosen]
     at: int  # how many of the other axes precede theirs in the result
 
+    @property
+    def mask(self) -> Any:
+        """The key's only array, if that is a mask with the very shape of its axes."""
+        (item, _, axes), *others = self.chosen
+        if others or not is_mask(item):
+            return None
+        pairs = zip(item.shape, self.view.shape[: len(axes)], strict=False)
+        return item if all(None in pair or pair[0] == pair[1] for pair in pairs) else None
+
     @classmethod
     def of(cls, x: Handle, entries: Sequence[Any]) -> "Cut":
         taken = [0 if item is None or item is ... else item.ndim if is_mask(item) else 1 for item in entries]
@@ -88,7 +102,7 @@ class Cut(NamedTuple):
             if _is_advanced(item):
                 firsts.append(kept)
             if is_array(item):
-                _require_fitting_mask(item, x, axis)
+                item = _fitting_mask(item, x, axis) if is_mask(item) else item
                 chosen.append(Chosen(item, axis, range(kept, kept + (width or 1))))
             basic += ([ALL] * width or [None]) if is_array(item) else [item]
             axis, kept = axis + width, chosen[-1].axes.stop if is_array(item) else kept + (not _is_advanced(item))
@@ -102,13 +116,28 @@ def _is_advanced(item: Any) -> bool:
     return not (item is None or item is ... or type(item) is slice)
 
 
-def _require_fitting_mask(item: Any, x: Handle, axis: int) -> None:
-    pairs = zip(item.shape, x.shape[axis:], strict=False) if is_mask(item) else ()
-    if any(None not in pair and pair[0] not in (pair[1], 0) for pair in pairs):
+def _fitting_mask(mask: Any, x: Handle, first: int) -> Any:
+    message = (
+        f"A mask of shape {mask.shape} does not match shape {x.shape} from axis {first} on. "
+        "Slice one of the two, or broadcast the mask."
+    )
+    for axis, length in enumerate(mask.shape):
+        own: Any = extent_of(mask, axis) if isinstance(mask, Handle) else length
+        is_bad = (own != extent_of(x, first + axis)) & (own != 0)
+        if isinstance(is_bad, Handle):
+            mask = guarded(handles("indexing", [x, mask])[1], is_bad, IndexingError, message)
+        elif is_bad:
+            raise IndexingError(message)
+    return mask
+
+
+def require_broadcasting(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return broadcast_shape("indexing", shapes)
+    except ShapeError:
         raise IndexingError(
-            f"A mask of shape {item.shape} does not match shape {x.shape} from axis {axis} on. "
-            "Slice one of the two, or broadcast the mask."
-        )
+            f"Index arrays of shapes {listed(shapes)} do not broadcast. For every combination, use np.ix_."
+        ) from None
 
 
 class Place(NamedTuple):
@@ -121,13 +150,7 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, x: Handle, cut: Cut) -> "Place":
         arrays = [pair for each in cut.chosen for pair in _integers_of(x, each)]
-        shapes = [array.shape for array, _ in arrays]
-        try:
-            is_used = 0 not in broadcast_shape("indexing", shapes)
-        except ShapeError:
-            raise IndexingError(
-                f"Index arrays of shapes {listed(shapes)} do not broadcast. For every combination, use np.ix_."
-            ) from None
+        is_used = 0 not in require_broadcasting([array.shape for array, _ in arrays])
         indices = [
             array if axis is None else positions(array, x, axis, is_used=is_used or not array.ndim)
             for array, axis in arrays
@@ -154,8 +177,10 @@ def _integers_of(x: Handle, chosen: Chosen) -> list[tuple[Any, int | None]]:
     item = chosen.item
     if not is_mask(item):
         return [(item, chosen.axis)]
-    found = np.nonzero(np.atleast_1d(item))
-    return [(part if isinstance(part, Handle) else constant(x, part), None) for part in found]
+    if isinstance(item, Handle):
+        return [(part, None) for part in np.nonzero(np.atleast_1d(chosen.item))]
+    x._builder._rely_on(item)
+    return [(x._builder._apply(Constant(part)), None) for part in np.nonzero(np.array(item, ndmin=1))]
 
 
 def place_along(x: Handle, indices: Any, axis: int, *, check: bool = True) -> Place:

@@ -1,6 +1,7 @@
 """From what a user gives as an index to integers that are known to lie in their axis."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from nbgraph.errors import Error, IndexingError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import cast
+from nbgraph.frontend.numpy_rules.shape_values import to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, elementwise
 from nbgraph.loops.numbers import INT64
-from nbgraph.primitives import Constant, Copy, Count
+from nbgraph.primitives import Broadcast, Copy, Count, Cumulate, Full, Iota
 
 
 def extent_of(x: Handle, axis: int) -> int | Handle:
@@ -68,12 +70,29 @@ def positions(item: Handle | np.ndarray | int, x: Handle, axis: int, *, is_used:
     if isinstance(item, int):
         item = x._builder._number(item)
     elif not isinstance(item, Handle):
-        for end in (item.astype(INT64).min(), item.astype(INT64).max()) if item.size and is_used else ():
+        whole = np.array(item, INT64)
+        for end in (whole.min(), whole.max()) if whole.size and is_used else ():
             position(end, x, axis)
         item = x._builder._capture(item)
     return checked(item, x, axis) if is_used else cast(item, INT64)
 
 
-def constant(like: Handle, array: np.ndarray) -> Handle:
-    """An array that nobody else holds."""
-    return like._builder._apply(Constant(array))
+def filled(like: Handle, number: int, dtype: np.dtype, length: int | Handle) -> Handle:
+    """A row, with the builder of `like`."""
+    return to_shape(Broadcast, "a length", like._builder._apply(Full.of(dtype.type(number))), length)
+
+
+def counting(like: Handle, length: int | Handle) -> Handle:
+    """`np.arange(length)`."""
+    if isinstance(length, int):
+        return like._builder._apply(Iota(length))
+    return apply_ufunc(np.subtract, [filled(like, 1, INT64, length)._apply(Cumulate("add", 0)), 1])
+
+
+def unravelled(numbers: Any, extents: Sequence[int | Handle]) -> list[Handle]:
+    """The indices along each axis of the elements that have these numbers in C order."""
+    indices = []
+    for extent in extents[:0:-1]:
+        numbers, last = divmod(numbers, extent)
+        indices.append(last)
+    return [numbers, *reversed(indices)]

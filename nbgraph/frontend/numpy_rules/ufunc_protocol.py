@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules import linear, reductions
+from nbgraph.frontend.numpy_rules import linear, reductions, unbuffered
 from nbgraph.frontend.numpy_rules.basic_indexing import index
 from nbgraph.frontend.numpy_rules.operands import handles
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule, described
@@ -30,6 +30,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
     name = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
     if method == "reduce" and ufunc in _REDUCTIONS:
         return call_rule(name, _REDUCTIONS[ufunc], operands, {"axis": 0, **keywords})
+    if method == "at" and ufunc in UFUNCS:
+        return unbuffered.at(ufunc, *operands)
     if unknown := [keyword for keyword in keywords if keyword != "dtype" or ufunc not in UFUNCS]:
         raise UnsupportedError(f"{name}({described(operands)}) does not support {unknown[0]}=. {WAY_OUT}")
     if method == "__call__" and ufunc is np.matmul:

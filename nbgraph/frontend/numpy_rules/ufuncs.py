@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, UnsupportedError
+from nbgraph.errors import DomainError, DTypeError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import (
     Operand,
@@ -127,9 +127,11 @@ def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Handle:
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    if x is None and y is None:
+        return np.nonzero(condition)
     if x is None or y is None:
-        raise UnsupportedError("where(condition) gives a shape that depends on the data, so it needs its x and y too.")
+        raise DomainError("where takes a condition alone, or with both x and y")
     builder, (test, *choices) = gather("where", [condition, x, y])
     dtype = common_dtype(choices)
     operands = [converted(builder, test, BOOL, "where"), *(converted(builder, c, dtype, "where") for c in choices)]

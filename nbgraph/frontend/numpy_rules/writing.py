@@ -1,17 +1,16 @@
 """NumPy's rules for storing into an array: how the value is cast, and how far it may broadcast."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, RangeError, ShapeError
+from nbgraph.errors import DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.operands import cast, converted, gather, handles, known
+from nbgraph.frontend.numpy_rules.operands import builder_of, cast, contents, converted, gather, handles, known, lifted
 from nbgraph.graph import Shape
 from nbgraph.loops.numbers import BOOL
-from nbgraph.primitives import Broadcast, Concatenate, Constant, Elementwise, Full, Index, Reshape
+from nbgraph.primitives import Broadcast, Constant, Elementwise, Full, Index
 
 
 def fitted(user: str, target: Handle, value: Any, shape: Shape) -> Handle:
@@ -24,12 +23,8 @@ def stored(user: str, target: Handle, value: Any, *, is_element: bool = False) -
     if isinstance(value, Handle):
         return cast(value, target.dtype)
     builder, is_sequence = target._builder, isinstance(value, list | tuple | range)
-    if is_sequence and holds_traced(value):
-        rows = [stored(user, target, each) for each in value]
-        if len({row.shape for row in rows}) > 1:
-            raise ShapeError(f"{user}: the nested lists have different lengths. Give each the same.")
-        first, *others = (row._apply(Reshape((1, *known(user, row.shape)))) for row in rows)
-        return first._apply(Concatenate(0), *others)
+    if is_sequence and builder_of(contents([value])) is not None:
+        return lifted(builder, value, user, target.dtype)
     if isinstance(value, Deferred):
         if target.dtype.kind not in "iu" or math.isfinite(value._sample()):
             return converted(builder, value, target.dtype, user)
@@ -38,10 +33,6 @@ def stored(user: str, target: Handle, value: Any, *, is_element: bool = False) -
         array = _as_numpy_stores(user, value, target.dtype, is_sequence)
         return builder._apply(Constant(array) if array.ndim else Full.of(array))
     return converted(builder, gather(user, [target, value])[1][1], target.dtype, user)
-
-
-def holds_traced(items: Iterable[Any]) -> bool:
-    return any(isinstance(x, Handle | Deferred) or (isinstance(x, list | tuple) and holds_traced(x)) for x in items)
 
 
 def _as_numpy_stores(user: str, value: Any, dtype: np.dtype, is_sequence: bool) -> np.ndarray:
@@ -81,6 +72,15 @@ def assign(user: str, target: Handle, value: Any, where: Any = True) -> None:
         chosen = _stretched(user, converted(builder, mask, BOOL, user), known(user, target.shape))
         new = chosen._apply(Elementwise("where"), new, target)
     target._write(user, new)
+
+
+def target_of(user: str, out: Any) -> Handle:
+    if not isinstance(out, Handle):
+        raise UnsupportedError(
+            f"{user} would write a traced value into a plain {type(out).__name__}, which later calls would not repeat. "
+            "Pass that array as an argument, or write to a copy that np.array makes inside the function."
+        )
+    return out
 
 
 def write_result(user: str, out: Any, result: Any, casting: Any, where: Any = True, *, broadcasts: bool = True) -> Any:

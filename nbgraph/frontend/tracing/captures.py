@@ -87,6 +87,12 @@ class Capture:
             self._snapshot is None or same_bits(self._snapshot, view_from(owner, self.layout))
         )
 
+    def contents(self) -> np.ndarray:
+        """What the function saw."""
+        if self._snapshot is not None:
+            return self._snapshot
+        return self.settle().evaluate()
+
     def settle(self) -> Held | Full:
         owner = self.memory.alive()
         if owner is not None and self.is_current(owner):

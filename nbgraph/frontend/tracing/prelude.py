@@ -6,6 +6,8 @@ Its source is made of our own templates and names. Whatever comes from the user 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Run = Callable[..., tuple[float, ...] | None]
 
 
@@ -34,6 +36,9 @@ class Prelude:
 
     def require(self, condition: str) -> None:
         self._statements[f"if not ({condition}): return None"] = None
+
+    def require_unchanged(self, array: np.ndarray) -> None:
+        self.require(f"{self.constant(array)}.tobytes() == {self.constant(array.tobytes())}")
 
     def serve_once(self) -> None:
         self.require(f"next({self.constant(iter([True]))}, False)")

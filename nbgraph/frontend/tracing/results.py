@@ -10,7 +10,7 @@ import operator
 import types
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in, snapsh
 from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.made.proxy import Proxy, promote_shared, unwrapped
 from nbgraph.frontend.tracing.numbers import TracedNumber
+from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
@@ -29,7 +30,7 @@ from nbgraph.frontend.weak import WeakScalar
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, common_order, inverse, own_order
 from nbgraph.memory.views import view_from
-from nbgraph.runtime.arrays import on_host
+from nbgraph.runtime.arrays import AnyArray, on_host
 from nbgraph.schedule import Output
 
 _IMMUTABLE = (types.NoneType, int, float, complex, str, bytes, range, np.generic, np.dtype, type, enum.Enum)
@@ -46,9 +47,12 @@ class _Leaf:
     writeable: bool = True
     shift: tuple[int, int] | None = None  # the source that says by how many steps it has moved, and the bytes of each
     is_number: bool = False  # of Python's
+    length: tuple[int, int] | None = None  # an axis of which only a part counts, and the source that says how much
 
     def of(self, sources: Sequence[Any]) -> Any:
         source, layout = sources[self.source], self.layout
+        if self.length is not None:
+            return _trimmed(source, self.length[0], int(on_host(sources[self.length[1]])))
         if layout is None:
             return on_host(source).item() if self.is_number else source
         if self.shift is not None:
@@ -57,6 +61,15 @@ class _Leaf:
         if isinstance(source, DeviceArray):
             return source.view(layout)
         return view_from(np.asarray(source), layout, self.writeable)
+
+
+def _trimmed(array: AnyArray, axis: int, length: int) -> AnyArray:
+    """A short part is copied, so that it does not keep the whole alive."""
+    shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
+    if isinstance(array, DeviceArray):
+        return array.view(Layout(shape, array.strides, array.dtype))
+    part = array[tuple(map(slice, shape))]
+    return part.copy("K") if 2 * length < array.shape[axis] else part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +118,10 @@ class Results:
     def _leaf(self, leaf: Any) -> _Leaf:
         if type(leaf) is Tracer:
             return self._traced(leaf)
+        if type(leaf) is Selection:
+            selected = leaf._pending
+            whole, count = cast(Tracer, selected.packed()), self._output(Output(selected.length()._value))
+            return _Leaf(self._output(Output(whole._value, common_order([whole._layout]))), length=(selected.at, count))
         if type(leaf) is TracedNumber:
             return self._number(leaf)
         if type(leaf) is WeakScalar:

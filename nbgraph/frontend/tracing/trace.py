@@ -12,16 +12,19 @@ import numpy as np
 from nbgraph.errors import Error, TraceError, UnsupportedError
 from nbgraph.frontend import unrolling
 from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.reach import Reach, reach
 from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Member
+from nbgraph.frontend.tracing.decisions import Decisions
 from nbgraph.frontend.tracing.made.blocks import Block, Blocks
 from nbgraph.frontend.tracing.made.interception import intercepting, stand_in_for
 from nbgraph.frontend.tracing.made.proxy import Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.prelude import Prelude
+from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
@@ -57,7 +60,7 @@ def _plain_array_written() -> UnsupportedError:
 
 
 class Trace(Builder):
-    def __init__(self) -> None:
+    def __init__(self, decided: Sequence[Any] = ()) -> None:
         super().__init__()
         self.is_open, self._operators_left = False, unrolling.MOST_OPERATORS
         self.prelude = Prelude()
@@ -68,9 +71,9 @@ class Trace(Builder):
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.blocks = Blocks(self)
         self.effects: list[Value] = []
-        self._checks: dict[
-            Value, tuple[int, Value]
-        ] = {}  # by what is tested: a position among the effects, and a token
+        self._checks: dict[Value, tuple[int, Value]] = {}  # by what is tested: where among the effects, and the token
+        self.decisions = Decisions(decided)
+        self.relied_on: set[Node] = set()  # the captures whose contents the graph is specialised on
         self.made: list[weakref.ref[Tracer]] = []
         self.written: set[int] = set()  # the positions of arguments
         self.journal: dict[Cell, tuple[Value, Layout]] | None = None  # if kept, each cell before its first write
@@ -115,7 +118,7 @@ class Trace(Builder):
 
     def stand_ins(self, leaves: Sequence[Any]) -> list[Any]:
         """What the function gets in place of these arguments."""
-        arrays = list(filter(is_array, leaves))
+        arrays, self.decisions.leaves = list(filter(is_array, leaves)), leaves
         values = list(map(self._input, arrays))
         self._argument_inputs, cells = [value.node for value in values], {}
         for group in sharing_groups(arrays):
@@ -205,6 +208,20 @@ class Trace(Builder):
             token = super()._check(is_bad, error, message)
             self._checks[tested] = len(self.effects) - 1, token
         return token
+
+    def _decided(self, user: str, scalar: Handle) -> Any:
+        self.require_own(scalar)
+        return self.decisions.decide(self, user, scalar)
+
+    def _selection(self, selected: Selected) -> Handle:
+        return Selection(self, selected.snapshot())
+
+    def _rely_on(self, array: np.ndarray) -> None:
+        self.relied_on.add(self._capture(array)._value.node)
+
+    @property
+    def _is_in_body(self) -> bool:
+        return self.journal is not None
 
     def _handle(self, value: Value, order: Order | None = None) -> Tracer:
         return Tracer.new(self, value, order or c_order(value.type.shape))

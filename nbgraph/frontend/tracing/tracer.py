@@ -130,18 +130,35 @@ class Tracer(Array):
         return self._view(self._layout.indexed(key))
 
     def _row(self, index: Handle) -> Handle:
-        trace, (extent, *_), (stride, *_) = self._builder, self._layout.shape, self._layout.strides
-        steps = stride // self._cell.pitch if extent > 1 else 0
-        first = extent - 1 if steps < 0 else 0  # so that a shift is never negative
-        row = self._view(self._layout.indexed((first, *[slice(None)] * (self.ndim - 1))))
+        trace, extent = self._builder, self._layout.shape[0]
         given: Any = index
-        forwards: Any = np.where(given < 0, given + extent, given)
-        shift, reach = (forwards - first) * steps, (extent - 1) * abs(steps)
-        if self._shift is not None:
-            shift, reach = shift + Tracer.new(trace, self._shift.value, ()), reach + self._shift.reach
-        row._shift = Shift(shift._value, reach)
+        forwards = given if trace._facts.interval(index._value).low >= 0 else np.where(given < 0, given + extent, given)
+        row = self._moved(self._layout.select_axes(range(1, self.ndim)), forwards, max(extent - 1, 0))
         row._read = row._cell.version, trace._emit(Take(1), self._value, index._value)
         return row
+
+    def _rows(self, start: Handle, count: int) -> Handle:
+        """Where the elements lie densely, all of them move by one shift. Else each row is looked up."""
+        layout, key = self._layout, (slice(count), *[slice(None)] * (self.ndim - 1))
+        rows = self._moved(layout.indexed(key), start, layout.shape[0] - count)
+        if (packed := dense(layout.shape, layout.dtype, own_order(layout))).strides == layout.strides:
+            alone = Tracer(self._builder, Cell(self._value, packed), packed)
+            value = alone._moved(packed.indexed(key), start, layout.shape[0] - count)._value
+        else:
+            value = super()._rows(start, count)._value
+        rows._read = rows._cell.version, value
+        return rows
+
+    def _moved(self, part: Layout, by: Any, most: int) -> "Tracer":
+        """A view that lies `by` rows further on, from 0 to `most`. Its shift is never negative."""
+        stride = self._layout.strides[0] if most else 0
+        view = self._view(Layout(part.shape, part.strides, part.dtype, part.offset + min(stride, 0) * most))
+        steps = abs(stride) // view._cell.pitch
+        shift, reach = (most - by if stride < 0 else by) * steps, most * steps
+        if self._shift is not None:
+            shift, reach = shift + self._builder._handle(self._shift.value), reach + self._shift.reach
+        view._shift = Shift(shift._value, reach)
+        return view
 
     def _write(self, user: str, values: Handle, *indices: Handle, function: str | None = None) -> None:
         trace, cell, layout, shift = self._builder, self._cell, self._layout, self._shift

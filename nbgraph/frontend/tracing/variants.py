@@ -1,12 +1,13 @@
 """From a function and one call's arguments to a variant that serves every call like it."""
 
 import contextlib
+import dataclasses
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from nbgraph.backends.cpu.native import Signature, Variant
+from nbgraph.backends.cpu.native import Recording, Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
 from nbgraph.frontend.randomness import forbid_random_draws
 from nbgraph.frontend.reach import reach
@@ -15,21 +16,30 @@ from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
-from nbgraph.primitives import Node
+from nbgraph.primitives import Held, Node
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
+from nbgraph.schedule import Output
+
+
+class Decider(NamedTuple):
+    recording: Recording  # takes the variant's inputs, and changes none of them
+    number: Any
 
 
 class Traced(NamedTuple):
     signature: Signature  # that the call had. The variant's may demand more
     variant: Variant
     aliasing: Aliasing
+    deciders: tuple[Decider, ...]  # the variant serves a call only if each of these in turn gives its number
 
 
 @paused_collector()
-def trace_variant(function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options) -> Traced:
-    trace, found = Trace(), reach((function, *arguments.statics))
+def trace_variant(
+    function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options, decided: Sequence[Any]
+) -> Traced:
+    trace, found = Trace(decided), reach((function, *arguments.statics))
     with trace.blocks, forbid_random_draws(found), trace.running(found):
         results = _run(stand_in_for(function), arguments, trace)
         write_backs, bound = trace.write_backs()
@@ -42,11 +52,29 @@ def trace_variant(function: Callable[..., Any], arguments: Arguments, signature:
         trace.prelude.serve_once()
     source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
     bound.update({node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()})
+    for held in (bound[node].operation for node in trace.relied_on):
+        if type(held) is Held:
+            trace.prelude.require_unchanged(held.array)
     recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
     aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
     presented = results.present(recording, len(source.inputs))
     variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
-    return Traced(signature, variant, aliasing)
+    return Traced(signature, variant, aliasing, _deciders(trace, source, bound, options))
+
+
+def _deciders(trace: Trace, source: Source, bound: dict[Node, Node], options: Options) -> tuple[Decider, ...]:
+    """Plugins and allocators are for the function's own steps, so they do not see these."""
+    if trace.decisions.made and options.record_level == 2:
+        raise UnsupportedError(
+            "A shape depends on the data, so a call may need another trace, which record_level=2 forbids. "
+            "Use record_level=1, or keep the full shape and choose with np.where."
+        )
+    deciders = []
+    for value, number in trace.decisions.made.values():
+        quiet = dataclasses.replace(options, plugins=(), allocator=None, record_level=1, check_first_run=False)
+        recording, _ = compile_source(dataclasses.replace(source, outputs=(Output(value),), effects=()), bound, quiet)
+        deciders.append(Decider(dataclasses.replace(recording, returns="single"), number))
+    return tuple(deciders)
 
 
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:

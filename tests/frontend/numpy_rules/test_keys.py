@@ -32,7 +32,7 @@ def cases(draw):
             own = draw(st.sampled_from([common, common, common[1:], (1,)])) if kind == "array" else ()
             item = draw(laid_out(draw(arrays.arrays(dtype, own, elements=elements))))
             item = {"int": np.ndarray.item, "scalar": lambda a: a[()], "array": lambda a: a}[kind](item)
-        elif kind == "mask" and MASKS:
+        elif kind == "mask":
             width = draw(st.integers(1, len(shape) - axis))
             item = draw(laid_out(draw(arrays.arrays(bool, shape[axis : axis + width], fill=st.nothing()))))
         elif kind == "ellipsis" and not any(item is ... for item, _ in items):
@@ -42,12 +42,9 @@ def cases(draw):
         else:
             item = draw(st.slices(extent))
         ways = ["plain", "argument"] + ["list"] * (type(item) is np.ndarray)
-        items.append((item, draw(st.sampled_from(ways)) if MASKS or kind != "bool" else "plain"))
+        items.append((item, draw(st.sampled_from(ways))))
         axis += width
     return draw(laid_out(noise(*shape))), items
-
-
-MASKS = False
 
 
 def split(items):
@@ -69,10 +66,6 @@ def outcome(function, *arguments):
         return IndexError
 
 
-def checked(function, *arguments):
-    return interpreted(function, *arguments)
-
-
 @DRAWS
 @given(cases())
 def test_reading_gives_numpys_values_order_and_sharing(case):
@@ -81,14 +74,14 @@ def test_reading_gives_numpys_values_order_and_sharing(case):
     def read(x, *arguments):
         return x[key(arguments)]
 
-    want, got = outcome(read, x, *arguments), outcome(checked, read, x, *arguments)
+    want, got = outcome(read, x, *arguments), outcome(interpreted, read, x, *arguments)
     if want is IndexError or got is IndexError:
         assert want is got
         return
     assert_same_trees(got, want)
     if isinstance(want, np.ndarray) and want.size:
         _, (order, is_view) = traced(
-            lambda x, *rest: (axis_order(y := read(x, *rest)), y._cell is x._cell), x, *arguments
+            lambda x, *rest: (axis_order(y := read(x, *rest)), y._settled()._cell is x._cell), x, *arguments
         )
         assert (order, [is_view]) == (axis_order(want), sharing([want, x]))
 
@@ -106,10 +99,10 @@ def test_writing_changes_the_elements_that_numpy_does(case, how):
         y = x.copy("K")
         if how == "augmented":
             y[key(arguments)] += value
-        elif how == "at" and MASKS:
+        elif how == "at":
             np.add.at(y, key(arguments), value)
         else:
             y[key(arguments)] = 7 if how == "number" else value
         return y
 
-    assert_same_trees(checked(write, x, value, *arguments), write(x, value, *arguments))
+    assert_same_trees(interpreted(write, x, value, *arguments), write(x, value, *arguments))

@@ -59,7 +59,6 @@ REFUSALS = [
     (lambda x: np.spacing(x), TypeError, "ufunc spacing"),
     (lambda x: np.add.accumulate(x), TypeError, "add.accumulate"),
     (lambda x: np.linalg.norm(x, 2), TypeError, "ord=2"),
-    (lambda x: np.where(x), TypeError, "depends on the data"),
     (lambda x: x.sum(where=x > 0), TypeError, "'where'.*supports only"),
     (lambda x: x.tobytes(), AttributeError, "ndarray.tobytes is not supported"),
     (lambda x: setattr(x * 1, "flat", 0), AttributeError, r"Assigning to \.flat"),
