@@ -64,15 +64,20 @@ Op = Load | Literal | Apply | Reduce
 
 
 class Store(NamedTuple):
-    """Happens after every load of its iteration, so it may overwrite one."""
+    """Happens after every load of its iteration, so it may overwrite one.
+
+    A GPU's own nests take the indices of a scatter in any order, and only they use the last two fields.
+    """
 
     access: int
     value: int
     shift: int | None = None
+    condition: int | None = None  # the value without which nothing is stored
+    atomic: str | None = None  # the scalar function of the element and the value that is stored, in one step
 
     @property
     def operands(self) -> tuple[int, ...]:
-        return (self.value,) if self.shift is None else (self.value, self.shift)
+        return tuple([each for each in (self.value, self.shift, self.condition) if each is not None])
 
 
 def cost(op: Op) -> int:

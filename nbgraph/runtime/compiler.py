@@ -13,7 +13,7 @@ from nbgraph.errors import Error
 from nbgraph.graph import Note, Rewritten
 from nbgraph.primitives import Control, Node, Primitive, Value
 from nbgraph.runtime.collector import paused_collector
-from nbgraph.runtime.devices import chunks_on, recording_of
+from nbgraph.runtime.devices import chunks_on, recording_of, split_on
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
@@ -89,6 +89,7 @@ def plan_program(
                 now.notes,
                 options.home,
                 chunks_on,
+                split_on,
                 fuses=options.opt_level >= 2,
                 dynamic=now.dynamic,
                 settled=specialised.settled,

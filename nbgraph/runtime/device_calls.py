@@ -35,12 +35,13 @@ def placed(argument: Any, ordinal: int | None) -> Any:
 
 
 def where_it_lies(array: Any) -> DeviceArray:
-    """For an array on any GPU."""
+    """For an array on any GPU that is to be shared, which lends it for updates whatever its library thinks."""
     if hasattr(type(array), "__dlpack_device__"):
         ordinal = array.__dlpack_device__()[1]
     else:
         ordinal = open_gpu(0).ordinal_of(array.__cuda_array_interface__["data"][0] or 0) or 0
     resident: DeviceArray = placed(array, ordinal)
+    resident.writeable |= resident is not array
     return resident
 
 

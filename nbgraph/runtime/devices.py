@@ -2,7 +2,9 @@
 
 from nbgraph.backends.cpu import strategy
 from nbgraph.graph import Device
-from nbgraph.loops.restructure import Chunks
+from nbgraph.loops.nest import Nest
+from nbgraph.loops.product import find_contraction
+from nbgraph.loops.restructure import Chunks, split_reductions
 from nbgraph.runtime import cuda
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording, record
@@ -12,6 +14,13 @@ from nbgraph.schedule import Program
 
 def chunks_on(device: Device) -> Chunks:
     return strategy.chunks if device.kind == "cpu" else cuda.chunks_on(device)
+
+
+def split_on(device: Device, nest: Nest, scratch: int) -> tuple[list[Nest], int]:
+    """The nests that the device runs in place of this one, and the bytes that they need of the buffer `scratch`."""
+    if not (nest.serial or find_contraction(nest)):
+        return split_reductions(nest, chunks_on(device), scratch)
+    return ([nest], 0) if device.kind == "cpu" else cuda.split_on(device, nest, scratch)
 
 
 def recording_of(program: Program, options: Options, stage: int, gpu: int | None) -> ProgramRecording:

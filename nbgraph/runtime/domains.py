@@ -44,7 +44,8 @@ class Lane(Protocol):
     def take(self, array: Any) -> AnyArray:
         """The array in this domain, with the same strides. Any of the domain's streams may read it at once."""
 
-    def run(self, kernels: Any, table: Sequence[Any]) -> None: ...
+    def run(self, kernels: Any, table: Sequence[Any], poll: Callable[[], None]) -> None:
+        """`poll` raises once another stream has failed, which is how Ctrl-C reaches a loop on this one."""
 
     def act(self, step: Step, table: Sequence[Any], keep: Keep) -> np.ndarray | None:
         """Runs a host step. It gives the array that the step adopts, if any."""
@@ -59,7 +60,7 @@ class Lane(Protocol):
 
 
 def bases_updated(steps: Sequence[Step]) -> tuple[int, ...]:
-    return tuple(place.buffer.base for step in steps for place in step.changes if place.buffer.home == "input")
+    return tuple(place.buffer.base for step in steps for place in step.changes if place.buffer.home != "arena")
 
 
 def bases_read(steps: Sequence[Step]) -> tuple[int, ...]:

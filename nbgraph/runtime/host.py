@@ -1,6 +1,6 @@
 """The host as a memory domain."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Host:
     def take(self, array: Any) -> np.ndarray:
         return on_host(array)
 
-    def run(self, kernels: Recording, table: Sequence[Any]) -> None:
+    def run(self, kernels: Recording, table: Sequence[Any], poll: Callable[[], None]) -> None:
         self._entry.run(kernels, table)
 
     def act(self, step: Step, table: Sequence[Any], keep: Keep) -> np.ndarray | None:

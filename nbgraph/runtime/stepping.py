@@ -143,7 +143,7 @@ class _Run:
             with owning_only_its_outputs(step, table) if checks else contextlib.nullcontext():
                 start = time.perf_counter_ns()
                 if kernels:
-                    lane.run(kernels, table)
+                    lane.run(kernels, table, self._poll)
                 elif step.action:
                     self._act(step, lane, table)
                 if is_watched or (lends and blocks):  # a user's allocator knows nothing of our streams
@@ -158,6 +158,10 @@ class _Run:
             if self.streams and position in self.stepper.awaited:
                 self.marks[position] = lane.mark()
                 self.streams.announce(position)
+
+    def _poll(self) -> None:
+        if self.streams:
+            self.streams.wait_for(())
 
     def _fill(self, table: list[Any], base: int, memory: Any) -> None:
         table[base], self.stepper.addresses[base] = memory, start_of(memory)

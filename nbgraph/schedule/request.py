@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbgraph.graph import Device, Note
+from nbgraph.loops.nest import Nest
 from nbgraph.loops.restructure import Chunks
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
@@ -29,6 +30,7 @@ class Request:
     notes: Mapping[int, Note]
     device: Device
     chunks: Callable[[Device], Chunks]
+    split: Callable[[Device, Nest, int], tuple[list[Nest], int]]  # a device's nests for one, and their scratch bytes
     fuses: bool  # or else each operator is a step of its own
     dynamic: frozenset[int] = frozenset()
     settled: Mapping[int, Sequence[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)

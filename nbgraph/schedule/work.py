@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.product import find_contraction
-from nbgraph.loops.restructure import split_reductions
 from nbgraph.loops.tensors import Alias, Blank, Given, Produced, Run, Successor, Tensor, Write
 from nbgraph.primitives import Node
 from nbgraph.schedule.groups import Group
@@ -82,8 +80,7 @@ class Works:
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
         work.made, scratch = _brought_about(root), next(self._counter)
         for piece in pieces:
-            chunks = self.lowered.request.chunks(work.stream)
-            split, used = ([piece], 0) if find_contraction(piece) else split_reductions(piece, chunks, scratch)
+            split, used = self.lowered.request.split(work.stream, piece, scratch)
             work.nests += tuple(split)
             if used:
                 work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))

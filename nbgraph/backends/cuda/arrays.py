@@ -26,7 +26,7 @@ class DeviceArray:
     `numba.cuda.as_cuda_array`, none of which copies it; or call `to_numpy()`.
     """
 
-    __slots__ = ("__weakref__", "address", "dtype", "gpu", "owner", "shape", "stream", "strides")
+    __slots__ = ("__weakref__", "address", "dtype", "gpu", "owner", "shape", "stream", "strides", "writeable")
 
     def __init__(
         self,
@@ -37,10 +37,12 @@ class DeviceArray:
         dtype: np.dtype,
         owner: object,
         stream: int = DEFAULT_STREAM,
+        writeable: bool = True,
     ) -> None:
         self.gpu, self.address, self.owner = gpu, address, owner
         self.shape, self.strides, self.dtype = shape, strides, dtype
         self.stream = stream  # on which its owner reads and writes it
+        self.writeable = writeable
 
     @classmethod
     def copy_of(cls, array: np.ndarray, gpu: Gpu) -> "DeviceArray":
@@ -81,10 +83,10 @@ class DeviceArray:
     def __repr__(self) -> str:
         return f"<nbgraph.DeviceArray of {self.dtype} with shape {self.shape} on {self.device}>"
 
-    def view(self, layout: Layout) -> "DeviceArray":
+    def view(self, layout: Layout, writeable: bool = True) -> "DeviceArray":
         """The array at `layout`, counted from this one's first element. The caller vouches that it lies inside."""
-        address = self.address + layout.offset
-        return DeviceArray(self.gpu, address, layout.shape, layout.strides, layout.dtype, self.owner, self.stream)
+        address, form = self.address + layout.offset, (layout.shape, layout.strides, layout.dtype)
+        return DeviceArray(self.gpu, address, *form, self.owner, self.stream, writeable and self.writeable)
 
     def to_numpy(self) -> np.ndarray:
         """A copy on the host, once the work that computes it is done."""
@@ -162,13 +164,13 @@ class DeviceArray:
             self.gpu.order(DEFAULT_STREAM, stream)
 
     def _interface(self) -> dict[str, Any]:
-        data = (self.address, False)
+        data = (self.address, not self.writeable)
         return {"version": 3, "data": data, "shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         stream = DEFAULT_STREAM if self.stream == HIDDEN_STREAM else self.stream
-        return {**self._interface(), "data": (self.address if self.size else 0, False), "stream": stream}
+        return {**self._interface(), "data": (self.address if self.size else 0, not self.writeable), "stream": stream}
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CUDA, self.gpu.ordinal
@@ -189,7 +191,10 @@ class DeviceArray:
                 self._order_before(stream)
             if stream != DEFAULT_STREAM and isinstance(self.owner, Block):
                 self.gpu.memory.retire(self.owner)
-        return dlpack.capsule_of(outline(self), self.gpu.ordinal, max_version)
+        exported = self
+        if not self.writeable and (max_version or (0, 0)) < dlpack.VERSION:  # which has no way to say so
+            exported = DeviceArray(self.gpu, self.address, self.shape, self.strides, self.dtype, self)
+        return dlpack.capsule_of(outline(exported), self.gpu.ordinal, max_version)
 
 
 def outline(array: np.ndarray | DeviceArray) -> np.ndarray:

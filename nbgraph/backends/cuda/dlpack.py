@@ -9,11 +9,14 @@ from nbgraph.errors import DTypeError
 from nbgraph.memory.layout import Layout
 
 CUDA, CUDA_MANAGED = 2, 13
+VERSION = 1, 0
 NO_STREAM = -1
 """A consumer that passes this as its stream takes care of the order itself."""
 
 _KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
-_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+_VERSIONED = b"dltensor_versioned"
+_TENSOR_OFFSETS = {b"dltensor": 0, _VERSIONED: 32}
+_FLAGS_OFFSET, _READ_ONLY = 24, 1
 
 _name_of = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer_of = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
@@ -37,6 +40,14 @@ class _Tensor(ctypes.Structure):
 def _tensor(capsule: object) -> _Tensor:
     name = _name_of(capsule)
     return _Tensor.from_address(_pointer_of(capsule, name) + _TENSOR_OFFSETS[name])
+
+
+def is_writeable(capsule: object) -> bool:
+    """A capsule with no version cannot say, and then counts as read-only, as it does for NumPy."""
+    name = _name_of(capsule)
+    if name != _VERSIONED:
+        return False
+    return not c_uint64.from_address(_pointer_of(capsule, name) + _FLAGS_OFFSET).value & _READ_ONLY
 
 
 def capsule_of(unreadable: np.ndarray, ordinal: int, max_version: tuple[int, int] | None) -> object:

@@ -107,11 +107,17 @@ class Card(Gpu):
     def __enter__(self) -> None:
         """The thread's own context comes back afterwards, since it is the current device of other libraries."""
         self._lock.acquire()
-        self._push()
+        try:
+            self._push()
+        except BaseException:  # Ctrl-C, which shows as the call returns
+            self.__exit__()
+            raise
 
     def __exit__(self, *exception: object) -> None:
-        self._pop()
-        self._lock.release()
+        try:
+            self._pop()
+        finally:
+            self._lock.release()
 
     def reserve(self, nbytes: int) -> int | None:
         address = c_uint64()

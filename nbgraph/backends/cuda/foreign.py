@@ -74,7 +74,8 @@ def _from_interface(value: Any, gpu: Gpu) -> DeviceArray | None:
     if address and (ordinal := gpu.ordinal_of(address)) != gpu.ordinal:
         raise _elsewhere(value, ordinal, gpu)
     strides = tuple(interface.get("strides") or _dense_strides(shape, dtype.itemsize))
-    return _checked(DeviceArray(gpu, address, shape, strides, dtype, value, interface.get("stream") or DEFAULT_STREAM))
+    stream, is_read_only = interface.get("stream") or DEFAULT_STREAM, interface["data"][1]
+    return _checked(DeviceArray(gpu, address, shape, strides, dtype, value, stream, not is_read_only))
 
 
 def _from_dlpack(value: Any, gpu: Gpu) -> DeviceArray | None:
@@ -83,9 +84,13 @@ def _from_dlpack(value: Any, gpu: Gpu) -> DeviceArray | None:
         return None
     if ordinal != gpu.ordinal:
         raise _elsewhere(value, ordinal, gpu)
-    capsule = value.__dlpack__(stream=DEFAULT_STREAM)
+    try:
+        capsule = value.__dlpack__(stream=DEFAULT_STREAM, max_version=dlpack.VERSION)
+    except TypeError:  # a producer from before there were versions
+        capsule = value.__dlpack__(stream=DEFAULT_STREAM)
     address, layout = dlpack.contents(capsule)
-    return _checked(DeviceArray(gpu, address, layout.shape, layout.strides, layout.dtype, capsule, HIDDEN_STREAM))
+    form = layout.shape, layout.strides, layout.dtype
+    return _checked(DeviceArray(gpu, address, *form, capsule, HIDDEN_STREAM, dlpack.is_writeable(capsule)))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nbgraph.backends.cuda.emit.instructions import ATOMICS
 from nbgraph.errors import DeviceError
 
 if not hasattr(np, "row_stack"):  # gone in NumPy 2.5, but numba-cuda 0.30 looks for it before it compiles anything
@@ -63,7 +64,46 @@ def _store(typing_context: Any, address: Any, elements: Any) -> Any:
     return types.none(types.int64, elements), lower
 
 
-_MEMORY_ACCESS = {"load": intrinsic(_load), "store": intrinsic(_store)}
+def _register(number_type: Any) -> str:
+    """Its letter among the constraints of inline PTX."""
+    return ("fd" if isinstance(number_type, types.Float) else "rl")[number_type.bitwidth == 64]
+
+
+def _atomic(operation: str) -> Any:
+    """`atomic_add(address, value)` and its kin, as PTX. Numba's own take only arrays."""
+
+    def atomic(typing_context: Any, address: Any, value: Any) -> Any:
+        is_signed = operation != "add" and getattr(value, "signed", False)  # there is no add.s64, and no need of one
+        kind = "f" if isinstance(value, types.Float) else "b" if operation in ("and", "or", "xor") else "us"[is_signed]
+
+        def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+            instruction = f"red.global.{operation}.{kind}{value.bitwidth} [$0], $1;"
+            prototype = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+            builder.asm(prototype, instruction, f"l,{_register(value)},~{{memory}}", operands, side_effect=True)
+            return context.get_dummy_value()
+
+        return types.none(types.int64, value), lower
+
+    return intrinsic(atomic)
+
+
+def _compare_and_swap(typing_context: Any, address: Any, old: Any, new: Any) -> Any:
+    """Stores `new` if the integer there is `old`, and gives the one that was there."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        instruction, letter = f"atom.global.cas.b{old.bitwidth} $0, [$1], $2, $3;", _register(old)
+        prototype = ir.FunctionType(operands[1].type, [operand.type for operand in operands])
+        return builder.asm(prototype, instruction, f"={letter},l,{letter},{letter},~{{memory}}", operands, True)
+
+    return old(types.int64, old, old), lower
+
+
+_MEMORY_ACCESS = {
+    "load": intrinsic(_load),
+    "store": intrinsic(_store),
+    "compare_and_swap": intrinsic(_compare_and_swap),
+    **{f"atomic_{operation}": _atomic(operation) for operation in ATOMICS.values()},
+}
 
 
 def kernel_from(source: str, names: Mapping[str, object]) -> Callable[..., None]:

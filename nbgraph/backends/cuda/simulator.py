@@ -1,7 +1,8 @@
 """Numba's CUDA simulator as a device. It runs the source that a card would, a Python thread for each of its threads.
 
-Supplied here are loads and stores by address, which check bounds and alignment; shared arrays; shuffles; and libdevice.
-Work on the default stream is done at once, and other work only when it is waited for, so a missing wait shows.
+Supplied here are loads, stores and atomics by address, which check bounds and alignment; shared arrays; shuffles; and
+libdevice. Work on the default stream is done at once, and other work only when it is waited for, so a missing wait
+shows.
 """
 
 import bisect
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.backends.cuda.emit import source_of
+from nbgraph.backends.cuda.emit.instructions import ATOMICS
 from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Command, Gpu
 from nbgraph.backends.cuda.memory import ALIGNMENT
 from nbgraph.backends.cuda.numba_cuda import cuda, kernel_from
@@ -67,8 +69,11 @@ class Simulator(Gpu):
         self._mail: dict[tuple[int, int], queue.SimpleQueue[Any]] = {}
         self._shared: dict[tuple[int, int], np.ndarray] = {}
         self._queued: dict[int, deque[Callable[[], object]]] = {}
-        self._names = {**_libdevice(), "load": self._load, "store": self._store}
+        self._names: dict[str, object] = {**_libdevice(), "load": self._load, "store": self._store}
         self._names |= {"shared_array": self._shared_array, "shuffle_xor": self._shuffle_xor}
+        self._names |= {f"atomic_{short}": functools.partial(self._combine, name) for name, short in ATOMICS.items()}
+        self._names |= {"compare_and_swap": self._compare_and_swap}
+        self._indivisible = threading.Lock()
 
     def _bytes(self, address: int, nbytes: int, alignment: int = 1) -> np.ndarray:
         start = self._starts[bisect.bisect_right(self._starts, address) - 1]
@@ -84,6 +89,17 @@ class Simulator(Gpu):
     def _store(self, address: int, elements: tuple[Any, ...]) -> None:
         vector = np.array(elements)
         self._bytes(int(address), vector.nbytes, vector.nbytes)[:] = vector.view(np.uint8)
+
+    def _combine(self, function: str, address: int, value: Any) -> None:
+        with self._indivisible:
+            self._store(address, (FUNCTIONS[function].reference(*self._load(address, type(value), 1), value),))
+
+    def _compare_and_swap(self, address: int, old: Any, new: Any) -> Any:
+        with self._indivisible:
+            (found,) = self._load(address, type(old), 1)
+            if found == old:
+                self._store(address, (new,))
+        return found
 
     def _shared_array(self, shape: int | tuple[int, ...], scalar_type: type) -> np.ndarray:
         """One for each block and line of source. With the simulator's own, threads that race can each get one."""

@@ -59,7 +59,7 @@ class _Leaf:
             moved = int(on_host(sources[self.shift[0]])) * self.shift[1]
             layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset + moved)
         if isinstance(source, DeviceArray):
-            return source.view(layout)
+            return source.view(layout, self.writeable)
         return view_from(np.asarray(source), layout, self.writeable)
 
 

@@ -13,12 +13,15 @@ from nbgraph.frontend.randomness import forbid_random_draws
 from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
 from nbgraph.frontend.tracing.arguments import Arguments
+from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.primitives import Held, Node
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
+from nbgraph.runtime.cuda import CudaRecording
+from nbgraph.runtime.cuda.overlaps import SharedSpan
 from nbgraph.runtime.options import Options
 from nbgraph.schedule import Output
 
@@ -43,11 +46,7 @@ def trace_variant(
     with trace.blocks, forbid_random_draws(found), trace.running(found):
         results = _run(stand_in_for(function), arguments, trace)
         write_backs, bound = trace.write_backs()
-    if bound and options.gpu is not None and not arguments.is_on_device:
-        raise UnsupportedError(
-            "The function writes to an argument that shares memory with another, and each would be copied to the GPU "
-            "by itself. Pass views of one array that lies there, as ng.to_device makes it."
-        )
+    spans = _shared_spans(trace)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
     source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
@@ -56,6 +55,8 @@ def trace_variant(
         if type(held) is Held:
             trace.prelude.require_unchanged(held.array)
     recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
+    if spans and isinstance(recording, CudaRecording):
+        recording = recording.sharing(spans)
     aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
     presented = results.present(recording, len(source.inputs))
     variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
@@ -75,6 +76,15 @@ def _deciders(trace: Trace, source: Source, bound: dict[Node, Node], options: Op
         recording, _ = compile_source(dataclasses.replace(source, outputs=(Output(value),), effects=()), bound, quiet)
         deciders.append(Decider(dataclasses.replace(recording, returns="single"), number))
     return tuple(deciders)
+
+
+def _shared_spans(trace: Trace) -> list[SharedSpan]:
+    spans = []
+    for cell in dict.fromkeys(trace.arguments[at]._cell for at in sorted(trace.written)):
+        if isinstance(cell, ArgumentCell) and len(cell.members) > 1:
+            members = {member.position: member.layout for member in cell.members}
+            spans.append(SharedSpan(cell.span, members, frozenset(trace.written.intersection(members))))
+    return spans
 
 
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:

@@ -4,7 +4,7 @@ The pool and all copies keep the order of the default stream alone. So a lane on
 before it forks from that one, holds on to all that it has used until it has joined it, and waits for each copy.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ import numpy as np
 from nbgraph.backends.cuda.arrays import DeviceArray, borrowed, outline
 from nbgraph.backends.cuda.foreign import adopted
 from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Gpu
-from nbgraph.backends.cuda.launches import Launches, Table
+from nbgraph.backends.cuda.launches import Table
 from nbgraph.backends.cuda.strategy.kernel import WIDEST_ACCESS
 from nbgraph.memory.layout import Layout
 from nbgraph.runtime.arrays import on_host
 from nbgraph.runtime.cuda.actions import act
+from nbgraph.runtime.cuda.routine import Routine
 from nbgraph.runtime.domains import Keep, Mark
 from nbgraph.runtime.options import Options
 from nbgraph.schedule import Program, Step
@@ -28,8 +29,7 @@ def in_bytes(nbytes: int) -> Layout:
 
 class GpuDomain:
     def __init__(self, gpu: Gpu, program: Program, options: Options) -> None:
-        self.gpu, self.fastmath, self.captures = gpu, bool(options.fastmath), options.record_level > 0
-        self.homes = [(buffer.base, buffer.offset) for buffer in program.buffers]
+        self.gpu, self.program, self.options = gpu, program, options
 
     def compile(self, steps: Sequence[Step]) -> "_Kernels":
         return _Kernels(self, steps)
@@ -37,20 +37,19 @@ class GpuDomain:
 
 class _Kernels:
     def __init__(self, domain: GpuDomain, steps: Sequence[Step]) -> None:
-        self._domain, self._nests = domain, [nest for step in steps for nest in step.nests]
+        self._domain, self._steps = domain, steps
         self.bases = {x.base for step in steps for x in (*step.reads, *(place.buffer for place in step.outputs))}
         with domain.gpu:
-            self._launches = {True: self._compiled(is_aligned=True)}
+            self._routines = {True: self._compiled(is_aligned=True)}
 
-    def _compiled(self, is_aligned: bool) -> Launches:
-        return Launches(self._domain.gpu, self._nests, self._domain.homes, self._domain.fastmath, is_aligned)
+    def _compiled(self, is_aligned: bool) -> Routine:
+        return Routine(self._domain.gpu, self._domain.program, self._steps, self._domain.options, is_aligned)
 
-    def launch(self, table: Table) -> None:
+    def routine_for(self, table: Table) -> Routine:
         is_aligned = not any(table.bases[base] % WIDEST_ACCESS for base in self.bases)
-        if is_aligned not in self._launches:
-            self._launches[is_aligned] = self._compiled(is_aligned)
-        launches = self._launches[is_aligned]
-        (launches.replay if self._domain.captures else launches.step)(table)
+        if is_aligned not in self._routines:
+            self._routines[is_aligned] = self._compiled(is_aligned)
+        return self._routines[is_aligned]
 
 
 def _addresses(table: Sequence[Any]) -> list[int]:
@@ -97,17 +96,25 @@ class GpuLane:
         self._finish_copies()
         return copy
 
-    def run(self, kernels: _Kernels, table: Sequence[Any]) -> None:
+    def run(self, kernels: _Kernels, table: Sequence[Any], poll: Callable[[], None]) -> None:
         if self._is_aside:
             self._used += map(table.__getitem__, kernels.bases)
         with self._card:
             self._table.write(_addresses(table))
-            kernels.launch(self._table)
+            routine = kernels.routine_for(self._table)
+        for event in routine.run(self._table):
+            if event is None:
+                poll()
+            elif isinstance(event, Step):
+                self._act(event, self._table.bases)
 
     def act(self, step: Step, table: Sequence[Any], keep: Keep) -> np.ndarray | None:
         """What an action keeps is a copy, which holds no block."""
+        return self._act(step, _addresses(table))
+
+    def _act(self, step: Step, bases: Sequence[int]) -> np.ndarray | None:
         self.finish()
-        adopted_array = act(self._card, step, _addresses(table))
+        adopted_array = act(self._card, step, bases)
         if self._is_aside:
             self._finish_copies()
         return adopted_array

@@ -8,24 +8,16 @@ import numpy as np
 
 from nbgraph.backends.cuda.arrays import DeviceArray, assign, borrowed
 from nbgraph.backends.cuda.gpu import DEFAULT_STREAM, Gpu
-from nbgraph.backends.cuda.launches import Launches, Table
+from nbgraph.backends.cuda.launches import Table
 from nbgraph.backends.cuda.memory import Block
 from nbgraph.backends.cuda.strategy.kernel import WIDEST_ACCESS
 from nbgraph.runtime.cuda.actions import act
 from nbgraph.runtime.cuda.history import Call, call_numbers
-from nbgraph.runtime.domains import bases_updated
+from nbgraph.runtime.cuda.routine import Routine, Stretch
 from nbgraph.runtime.options import Options
-from nbgraph.schedule import Program, Step
+from nbgraph.schedule import Program
 
 _FLOAT, _WORD = struct.Struct("d"), struct.Struct("Q")
-
-
-class _Stretch(NamedTuple):
-    """Kernels, the bases that they update, and the host step that follows them."""
-
-    launches: Launches
-    updates: tuple[int, ...]
-    hosted: Step | None
 
 
 class _Frame(NamedTuple):
@@ -34,10 +26,10 @@ class _Frame(NamedTuple):
 
 
 class Replay:
-    """Calls share a frame, because their work is queued on one stream. Only one that waits in a callback keeps it."""
+    """Calls share a frame, because their work is queued on one stream. One that lets go of the device keeps it."""
 
     def __init__(self, gpu: Gpu, program: Program, options: Options) -> None:
-        self._gpu, self._program, self._fastmath, self._arena = gpu, program, bool(options.fastmath), options.arena
+        self._gpu, self._program, self._options, self._arena = gpu, program, options, options.arena
         self._held: list[Any] = [
             DeviceArray.copy_of(array, gpu) if position in program.constants else array
             for position, array in enumerate(program.held)
@@ -45,30 +37,15 @@ class Replay:
         self._results = [(each.nbytes, (each.shape, each.strides, each.dtype)) for each in program.results]
         self._idle: list[_Frame] = []
         with gpu:
-            self._stretches = {True: self._cut(is_aligned=True)}
+            self._routines = {True: self._compiled(is_aligned=True)}
         self._number, self._bases = -1, list[int]()
 
     @property
     def latest(self) -> Call:
         return Call(self._number, self._bases, {self._gpu.ordinal: self._bases[0]}) if self._bases else Call()
 
-    def _cut(self, is_aligned: bool) -> list[_Stretch]:
-        homes = [(buffer.base, buffer.offset) for buffer in self._program.buffers]
-        stretches: list[_Stretch] = []
-        steps: list[Step] = []
-
-        def end(hosted: Step | None) -> None:
-            nests = [nest for step in steps for nest in step.nests]
-            launches = Launches(self._gpu, nests, homes, self._fastmath, is_aligned)
-            stretches.append(_Stretch(launches, bases_updated(steps), hosted))
-            steps.clear()
-
-        for step in self._program.steps:
-            steps.append(step)
-            if step.action is not None:
-                end(step)
-        end(None)
-        return stretches
+    def _compiled(self, is_aligned: bool) -> Routine:
+        return Routine(self._gpu, self._program, self._program.steps, self._options, is_aligned)
 
     def _new_frame(self) -> _Frame:
         count = 1 + self._program.inputs + len(self._held) + len(self._results)
@@ -113,18 +90,18 @@ class Replay:
                 results.append(out)
 
             is_aligned = not low_bits % WIDEST_ACCESS
-            if is_aligned not in self._stretches:
-                self._stretches[is_aligned] = self._cut(is_aligned)
-            stretches = self._stretches[is_aligned]
+            if is_aligned not in self._routines:
+                self._routines[is_aligned] = self._compiled(is_aligned)
+            routine = self._routines[is_aligned]
             self._number, self._bases = next(call_numbers), bases
             table.write(bases, numbers)
-            if len(stretches) == 1 and not waits:
-                stretches[0].launches.replay(table)
+            if routine.sole and not waits:
+                routine.sole.replay(table)
                 self._idle.append(frame)
                 return results
         try:
             with borrowed(gpu, (*inputs, *results)):
-                self._run_with_waits(stretches, table, inputs, copies)
+                self._run_with_waits(routine, table, inputs, copies)
         finally:
             self._idle.append(frame)
         for out, result in zip(outs or (), results, strict=False):
@@ -133,12 +110,20 @@ class Replay:
         return results if outs is None else outs
 
     def _run_with_waits(
-        self, stretches: list[_Stretch], table: Table, inputs: Sequence[Any], copies: Mapping[int, DeviceArray]
+        self, routine: Routine, table: Table, inputs: Sequence[Any], copies: Mapping[int, DeviceArray]
     ) -> None:
-        for launches, updates, hosted in stretches:
-            with self._gpu:
-                launches.replay(table)
-            for base in copies.keys() & updates:
+        """Host arrays get their new contents before any Python code can look, and at the end."""
+        changed: set[int] = set()
+
+        def copy_back() -> None:
+            for base in copies.keys() & changed:
                 assign(inputs[base - 1], copies[base])
-            if hosted is not None:
-                act(self._gpu, hosted, table.bases)
+            changed.clear()
+
+        for event in routine.run(table):
+            if isinstance(event, Stretch):
+                changed.update(event.updates)
+            elif event is not None:
+                copy_back()
+                act(self._gpu, event, table.bases)
+        copy_back()

@@ -40,7 +40,9 @@ class Stepped:
         self._first_result = first = 1 + program.inputs + len(program.held)
         self._base_count = first + len(program.results) + len(program.blocks)
         writers = {x.buffer.base: step.stream for step in program.steps if step.kind != "view" for x in step.outputs}
-        self._result_homes = [writers[base].gpu for base in range(first, first + len(program.results))]
+        self._result_homes = [
+            writers.get(base, options.home).gpu for base in range(first, first + len(program.results))
+        ]
         self._blank_tables = {ordinal: self._blank_table(ordinal) for ordinal in (None, *self._gpus)}
         self._idle: list[_Frame] = []
         self.latest = Call()

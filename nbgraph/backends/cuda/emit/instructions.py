@@ -3,6 +3,7 @@
 import numpy as np
 
 from nbgraph.backends.cuda.emit.code import Code
+from nbgraph.loops import scalars
 from nbgraph.loops.numbers import BOOL, INT64, Number, where
 from nbgraph.loops.reductions import State
 
@@ -21,6 +22,10 @@ _REINTERPRETED = {
     "int32": "float_as_int",
     "int64": "double_as_longlong",
 }
+
+ATOMICS = {"add": "add", "maximum": "max", "minimum": "min", "fmax": "max", "fmin": "min"}
+ATOMICS |= {f"bitwise_{name}": name for name in ("and", "or", "xor")}
+"""PTX's operation for each scalar function."""
 
 _ROUNDED = {"add": "add_rn({}, {})", "subtract": "add_rn({}, -{})", "multiply": "mul_rn({}, {})"}
 """NVVM and ptxas contract plain operators into FMAs, but never an operation that states its rounding."""
@@ -112,6 +117,26 @@ class SourceMachine:
             last, rest = variables.read()
             variables.write((rest, last - self._quotient(last, rest) * rest))
         return variables.read()[0]
+
+    def combine_at(self, address: str, function: str, value: Number) -> None:
+        """Atomically. No instruction gives the extreme of two floats, so that is tried until no one has come between.
+
+        An extreme only moves one way, so if it would not change an element that was read too early, it never would.
+        """
+        code, word = self.code, np.dtype(f"i{value.dtype.itemsize}")
+        if value.kind != "f" or function == "add":
+            code.line(f"atomic_{ATOMICS[function]}({address}, {value.raw})")
+            return
+        latest = Variables(self, (self.number(f"load({address}, {word.name}, 1)[0]", word),))
+        with code.block("while True"):
+            (old,) = latest.read()
+            extreme = scalars.evaluate(function, value.dtype, [old.apply("reinterpret", dtype=value.dtype), value])
+            new = extreme.apply("reinterpret", dtype=word)
+            with code.when((new == old).raw):
+                code.line("break")
+            latest.write((found := self.number(f"compare_and_swap({address}, {old.raw}, {new.raw})", word),))
+            with code.when((found == old).raw):
+                code.line("break")
 
     def shuffled(self, value: Number, distance: int) -> Number:
         """The value of the thread whose lane differs from this one's in the bits of `distance`."""

@@ -13,7 +13,10 @@ from nbgraph.loops.reductions import REDUCTIONS, CompensatedSum, State
 
 
 def emit_rows(kernel: RowKernel, scope: Scope) -> None:
-    """Threads past the last row repeat it and store nothing, so that every one of them reaches each barrier."""
+    """Threads past the last row repeat it and store nothing, so that every one of them reaches each barrier.
+
+    In place, they may read that row half overwritten. No other row sees the result, and any index in it is clamped.
+    """
     team = Team(kernel, scope)
     first = scope.code.let(f"{scope.block} * {kernel.slots * len(kernel.rows.may_overrun)} + {team.slot}")
     rows = scope.vectors(kernel.rows, first, kernel.slots, Point({}))

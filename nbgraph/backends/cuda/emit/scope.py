@@ -89,11 +89,17 @@ class Scope:
             address += f" + {point.lane.number} * {text(stream.strides[point.lane.walk.axes[-1]])}"
         return f"{address} + {stream.distance}" if stream.distance else address
 
+    def _shifted(self, access: int, point: Point, shift: int) -> str:
+        return self.code.let(f"{self._address(access, point)} + {point.values[shift].raw}")
+
     def load(self, op: Load, point: Point) -> Number:
         if self.template.streams[op.access].origin.base is None:
             return self.machine.number(f"int64({self._address(op.access, point)})", op.dtype)
         lane = point.lane if point.lane and op.access in point.lane.walk.wide else None
-        address = self._address(op.access, point, of_vector=lane is not None)
+        if op.operands:
+            address = self._shifted(op.access, point, *op.operands)
+        else:
+            address = self._address(op.access, point, of_vector=lane is not None)
         stored, width = "uint8" if op.dtype == BOOL else op.dtype.name, lane.walk.width if lane else 1
         element = f"{self.code.let(f'load({address}, {stored}, {width})')}[{lane.number if lane else 0}]"
         return self.machine.number(f"{element} != 0" if op.dtype == BOOL else element, op.dtype)
@@ -102,9 +108,14 @@ class Scope:
         """The points are the whole of one vector."""
         lane = points[0].lane
         for group in [points] if lane and store.access in lane.walk.wide else [[point] for point in points]:
-            numbers = [point.values[store.value] for point in group]
+            first, shift, numbers = group[0], store.shift, [point.values[store.value] for point in group]
+            address = self._address(store.access, first) if shift is None else self._shifted(store.access, first, shift)
+            if store.atomic:
+                self.machine.combine_at(address, store.atomic, *numbers)
+                continue
             elements = ", ".join(f"uint8({number.raw})" if number.dtype == BOOL else number.raw for number in numbers)
-            self.code.line(f"store({self._address(store.access, group[0])}, ({elements},))")
+            with self.code.when(None if store.condition is None else first.values[store.condition].raw):
+                self.code.line(f"store({address}, ({elements},))")
 
     def compute(self, wanted: Iterable[int], points: Sequence[Point]) -> None:
         """Each value at all points before the next value, so that many loads are in flight together."""

@@ -24,6 +24,10 @@ class Target(NamedTuple):
     compute_capability: tuple[int, int]
     capacity: int  # about how many threads it takes to keep the card busy
 
+    def is_busy_with(self, threads: int) -> bool:
+        """Whether so many, each with a long loop, do better than several passes that fill the card."""
+        return 4 * threads >= self.capacity
+
 
 @dataclass(frozen=True)
 class Walk:
@@ -61,6 +65,18 @@ class RowKernel:
 
 
 @dataclass(frozen=True)
+class SerialKernel:
+    """A thread has one of the `rows`, and takes its `turns` in order, several to a trip of its loop."""
+
+    template: Template
+    rows: Walk
+    turns: Walk
+    early: tuple[int, ...]  # the values that no store changes, and that a trip so computes first for all its turns
+    carried: int | None  # the load for which the last turn's result stays in a register
+    threads: int
+
+
+@dataclass(frozen=True)
 class TransposeKernel:
     """A block stores a square with its threads along `across`, but reads `staged` with them along `down`."""
 
@@ -82,7 +98,7 @@ class ProductKernel:
     threads: int = PRODUCT_SIDE**2
 
 
-Kernel = RowKernel | TransposeKernel | ProductKernel
+Kernel = RowKernel | SerialKernel | TransposeKernel | ProductKernel
 
 
 class Launch(NamedTuple):

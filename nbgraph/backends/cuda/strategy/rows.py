@@ -72,6 +72,8 @@ class _Model:
         self.template = generalise(nest, homes, self.arguments)
         self.itemsizes = {load.access: load.dtype.itemsize for load in nest.loads.values()}
         self.itemsizes |= {store.access: nest.body[store.value].dtype.itemsize for store in nest.stores}
+        self.shifted = {load.access for load in nest.loads.values() if load.operands}
+        self.shifted |= {store.access for store in nest.stores if store.shift is not None}
         self.itemsize = max(self.itemsizes.values())
         self.neighbours = _SECTOR // max(self.itemsize, 4)  # the fewest that waste no part of a sector of memory
         self.is_read_again = sum(bool(phase.axes) for phase in self.phases) > 1
@@ -95,18 +97,22 @@ class _Model:
         """How many elements a thread may take at a time."""
         return max(_MOST_WRITTEN_OUT // len(phase.values or [0]), 1)
 
+    def _is_dense(self, access: int, axis: int) -> bool:
+        """A shift may part neighbours, and says nothing of their alignment."""
+        return access not in self.shifted and self.nest.accesses[access].strides[axis] == self.itemsizes[access]
+
     def _is_wide(self, access: int, axis: int, width: int) -> bool:
         found, size = self.nest.accesses[access], width * self.itemsizes[access]
         assert found.buffer is not None
         steps = [self.homes[found.buffer][1] + found.offset, *found.strides[:axis], *found.strides[axis + 1 :]]
-        return found.strides[axis] == self.itemsizes[access] and not any(step % size for step in steps)
+        return self._is_dense(access, axis) and not any(step % size for step in steps)
 
     def width(self, axes: tuple[int, ...], among: Iterable[Phase]) -> int:
         """The most neighbours along the last axis that are worth moving together."""
         if not (axes and self.is_aligned):
             return 1
         axis, room = axes[-1], min(map(self.room, among))
-        dense = [access for access, size in self.itemsizes.items() if self.nest.accesses[access].strides[axis] == size]
+        dense = [access for access in self.itemsizes if self._is_dense(access, axis)]
         width = min(WIDEST_ACCESS // self.itemsize, _MOST_LANES)
         while width > 1:
             wide = sum(self._is_wide(access, axis, width) for access in dense)

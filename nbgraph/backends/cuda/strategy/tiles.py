@@ -32,12 +32,13 @@ def _densest(nest: Nest, access: int) -> int | None:
 def transpose_launch(nest: Nest, homes: Homes) -> Launch | None:
     """`None` unless some operand lies in memory at right angles to the result."""
     across = _densest(nest, nest.stores[0].access)
-    if across is None or nest.extents[across] < _SHORTEST_SIDE:
+    if across is None or nest.stores[0].shift is not None or nest.extents[across] < _SHORTEST_SIDE:
         return None
     crosswise = {
         index: down
         for index, load in nest.loads.items()
-        if across in nest.axes_of(load.access)
+        if not load.operands
+        and across in nest.axes_of(load.access)
         and (down := _densest(nest, load.access)) is not None
         and down != across
         and nest.extents[down] >= _SHORTEST_SIDE
