@@ -25,6 +25,8 @@ from nbgraph.errors import (
     UnsupportedError,
 )
 from nbgraph.frontend.control import cond, scan, while_loop
+from nbgraph.frontend.differentiation import gradient_target
+from nbgraph.frontend.gradients import grad, gradients, value_and_grad
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
@@ -74,6 +76,9 @@ __all__ = [
     "describe",
     "events",
     "find_inputs",
+    "grad",
+    "gradient_target",
+    "gradients",
     "host_call",
     "iter_oprs",
     "jit",
@@ -85,5 +90,6 @@ __all__ = [
     "replace_vars",
     "scan",
     "to_device",
+    "value_and_grad",
     "while_loop",
 ]

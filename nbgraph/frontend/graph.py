@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import DeviceError, GraphError, RangeError, ShapeError
+from nbgraph.frontend.differentiation import finished
 from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
 from nbgraph.frontend.sources import as_of_today, source_of
@@ -128,7 +129,8 @@ class Graph(Builder):
         others = self._values(() if effects is None else effects, "an effect")
         others += (Value(self._node(Callback(callback, reads=1), var)) for var, callback in lent)
         chosen = None if inputs is None else [value.node for value in self._values(inputs, "an input")]
-        return GraphFunction(source_of(self, self._inputs, chosen, returned, others), settings, returns_one=returns_one)
+        source = finished(self, source_of(self, self._inputs, chosen, returned, others))
+        return GraphFunction(source, settings, returns_one=returns_one)
 
     def infer_shape(self, var: Var) -> Shape:
         """Its shape with today's shared values. An extent is `None` if only a call can tell it."""

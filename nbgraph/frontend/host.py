@@ -100,6 +100,9 @@ class Operator:
 
     `overwrites=i` says that the kernel is still right if its first output is the memory of input `i`. `adopts=i` makes
     input `i` an extra, first result, which takes over that input's storage as `forward_dynamic` does.
+
+    `gradient(*inputs, *outputs, *output_gradients)` is written in NumPy's functions and in operators. It returns the
+    gradient of each input, or `None` for 0.
     """
 
     def __init__(
@@ -111,12 +114,13 @@ class Operator:
         workspace: Callable[..., int] | None = None,
         overwrites: int | None = None,
         adopts: int | None = None,
+        gradient: Callable[..., Any] | None = None,
     ) -> None:
-        for function in (kernel, infer, *([] if workspace is None else [workspace])):
+        for function in (kernel, infer, *(each for each in (workspace, gradient) if each is not None)):
             require_callable("Operator", function)
         self.name = str(getattr(kernel, "__name__", "operator") if name is None else name)
         self._kernel, self._infer, self._workspace = kernel, infer, workspace
-        self._overwrites, self._adopts = overwrites, adopts
+        self._overwrites, self._adopts, self._gradient = overwrites, adopts, gradient
 
     def __call__(self, *inputs: Any, device: str | None = None) -> Any:
         """Its result, or a tuple of several."""
@@ -127,7 +131,9 @@ class Operator:
         def rule(*things: Any) -> Any:
             operands = handles(self.name, things)
             builder, size = operands[0]._builder, None if self._workspace is None else self._size
-            primitive = UserKernel(self.name, self._kernel, self._types, size, self._overwrites, reads=len(operands))
+            primitive = UserKernel(
+                self.name, self._kernel, self._types, size, self._overwrites, self._gradient, reads=len(operands)
+            )
             with builder._placed(device):
                 *results, token = builder._apply_all(primitive, *operands)
                 if self._adopts is not None:

@@ -178,10 +178,19 @@ FUNCTIONS = {row.name: row for row in _ROWS}
 CAST, FROM_BITS, MULTIPLY_ADD, LOCATE = "cast", "from_bits", "multiply_add", "locate"
 """More names that a kernel can apply. They are no rows, because users cannot ask for them as modes."""
 
-_INTERNAL: dict[str, Callable[..., Number]] = {MULTIPLY_ADD: formulas.multiply_add, LOCATE: formulas.locate}
+ABSORBING = {"multiply": "absorbing_multiply", "divide": "absorbing_divide"}
+"""For gradients, the forms of two rows in which a zero wins over NaN and inf."""
+
+_INTERNAL: dict[str, Callable[..., Number]] = {
+    MULTIPLY_ADD: formulas.multiply_add,
+    LOCATE: formulas.locate,
+    ABSORBING["multiply"]: lambda a, b: where((a != 0) & (b != 0), a * b, 0),
+    ABSORBING["divide"]: lambda a, b: where(a != 0, a / b, 0),
+}
 
 
 def cost_of(name: str) -> int:
+    name = name.removeprefix("absorbing_")
     return FUNCTIONS[name].cost if name in FUNCTIONS else 1
 
 

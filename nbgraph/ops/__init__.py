@@ -3,6 +3,7 @@
 from nbgraph.frontend import windows
 from nbgraph.ops.arithmetic import Mode, elemwise, erf, fuse_mul_add3, gelu, relu, sigmoid, softmax
 from nbgraph.ops.callbacks import inject_callback, input_callback, nop_callback, output_callback, virtual_dep
+from nbgraph.ops.gradients import stop_gradient, virtual_grad
 from nbgraph.ops.placement import placeable
 from nbgraph.ops.shapes import reduce_to, set_one_hot, shape_hint, shape_of
 from nbgraph.ops.storage import add_update, copy, forward_dynamic, mark_dynamic, require_dynamic, sleep
@@ -35,5 +36,7 @@ __all__ = [
     "sigmoid",
     "sleep",
     "softmax",
+    "stop_gradient",
     "virtual_dep",
+    "virtual_grad",
 ]

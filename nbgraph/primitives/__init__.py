@@ -3,6 +3,7 @@
 from nbgraph.primitives.base import Node, Primitive, Value, ViewPrimitive
 from nbgraph.primitives.compute import Cast, Concatenate, Copy, Elementwise, Matmul, Reduce
 from nbgraph.primitives.control import Body, Cond, Control, Scan, While
+from nbgraph.primitives.differential import Absorbing, Identity, Postponed, VirtualGrad
 from nbgraph.primitives.forwarding import Forward
 from nbgraph.primitives.hosted import Callback, Check, HostCall, Hosted, InputCallback, Sleep, UserKernel
 from nbgraph.primitives.indexed import Cumulate, Iota, Put, Take
@@ -14,6 +15,7 @@ from nbgraph.primitives.views import Broadcast, Index, Reshape, Span, Transpose,
 from nbgraph.primitives.writes import AddUpdate, Assign, SetOneHot
 
 __all__ = [
+    "Absorbing",
     "AddUpdate",
     "Assign",
     "Body",
@@ -35,6 +37,7 @@ __all__ = [
     "Held",
     "HostCall",
     "Hosted",
+    "Identity",
     "Index",
     "IndexByValues",
     "Input",
@@ -42,6 +45,7 @@ __all__ = [
     "Iota",
     "Matmul",
     "Node",
+    "Postponed",
     "Primitive",
     "Put",
     "Reduce",
@@ -61,6 +65,7 @@ __all__ = [
     "UserKernel",
     "Value",
     "ViewPrimitive",
+    "VirtualGrad",
     "While",
     "Window",
     "interpret",

@@ -192,6 +192,7 @@ class UserKernel(Hosted):
     inference: Callable[..., tuple[Type, ...]]
     size: Callable[..., int] | None = None
     reuses: int | None = None
+    gradient: Callable[..., Any] | None = None
 
     writes_operands = True  # a read-only array is another type to Numba, which a kernel's signature may not take
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import ShapeError
 from nbgraph.graph import Rewritten, nodes_of, rewrite
-from nbgraph.primitives import Body, Broadcast, Control, Full, Held, Input, Node, Primitive, ShapeHint, Value
+from nbgraph.primitives import Body, Broadcast, Control, Full, Held, Input, Node, Postponed, Primitive, ShapeHint, Value
 from nbgraph.primitives.base import Role
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.transforms.control import transformed
@@ -62,6 +62,8 @@ def specialise(
         arrays = [array for array in values if array is not None]
         if len(arrays) < len(values):
             return None
+        if isinstance(node.operation, Postponed):
+            return node.operation.built(node, arrays)
         shapes = [value.type.extents for role, value in roles if role == "shape"]
         kept = [value for role, value in roles if role in ("data", "order")]
         primitive = node.operation.settled(node.types, shapes, arrays)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from nbgraph.backends.cpu.native import Recording, Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
+from nbgraph.frontend.differentiation import finished
 from nbgraph.frontend.randomness import forbid_random_draws
 from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
@@ -49,7 +50,7 @@ def trace_variant(
     spans = _shared_spans(trace)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
-    source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
+    source = finished(trace, Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes))
     bound.update({node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()})
     for held in (bound[node].operation for node in trace.relied_on):
         if type(held) is Held:
