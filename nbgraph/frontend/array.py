@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from nbgraph.errors import TraceError, UnsupportedAttributeError
-from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.handle import Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc, flat, indexing, shapes
 from nbgraph.frontend.numpy_rules.operands import builder_of, known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
@@ -19,9 +19,9 @@ def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *positional, **keywords: call_function(function, (self, *positional), keywords)
 
 
-def _needs_contents(action: str, way_out: str) -> Callable[..., NoReturn]:
+def _needs_contents(action: str, way_out: str, error: type[TraceError] = TraceError) -> Callable[..., NoReturn]:
     def refuse(self: "Array", *positional: object, **keywords: object) -> NoReturn:
-        raise TraceError(f"{action} needs the contents of {self!r}, which are not known while compiling. {way_out}")
+        raise error(f"{action} needs the contents of {self!r}, which are not known while compiling. {way_out}")
 
     return refuse
 
@@ -146,6 +146,8 @@ class Array(Handle, NDArrayOperatorsMixin):
     item, tolist = _needs_contents("item()", _KEEP_TRACED), _needs_contents("tolist()", _KEEP_TRACED)
     __contains__ = _needs_contents("`in`", "Use (x == value).any().")
     __array__ = _needs_contents(
-        "A conversion to a plain ndarray, as by np.asarray, np.array or indexing one,",
-        "Use the value as it is, and join several with np.stack.",
+        "A conversion to a plain ndarray or to a NumPy scalar",
+        "For table[index] with a plain table, write np.asarray(table)[index] or np.take(table, index). Cast with "
+        ".astype, join values with np.array, and call other libraries through ng.host_call.",
+        PlainArrayError,
     )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbgraph.errors import Error, UnsupportedError, users_line
+from nbgraph.errors import Error, TraceError, UnsupportedError, users_line
 from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
@@ -36,6 +36,10 @@ from nbgraph.primitives import (
 
 if TYPE_CHECKING:
     from nbgraph.frontend.numpy_rules.masks import Selected
+
+
+class PlainArrayError(TraceError, UnsupportedError):
+    """A traced value is to be converted to a plain array, or written to one."""
 
 
 class Handle:

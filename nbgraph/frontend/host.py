@@ -11,6 +11,7 @@ from nbgraph.frontend.eager import on_plain_arrays_too
 from nbgraph.frontend.graph import type_named
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import builder_of, handles, sample
+from nbgraph.frontend.tracing.made.proxy import is_own_proxy
 from nbgraph.frontend.tracing.trace import current_trace
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
 from nbgraph.graph import Type
@@ -37,6 +38,7 @@ def host_call(fn: Callable[..., Any], like: Any, *arguments: Any, device: str | 
     if builder is None:
         return fn(*arguments)
 
+    leaves = [builder._capture(leaf) if is_own_proxy(leaf) else leaf for leaf in leaves]  # as they are at this point
     readers: list[Callable[[Sequence[np.ndarray]], Any]] = []
     operands: list[Handle] = []
     for leaf in leaves:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DivisionError, DomainError, Error, RangeError, TraceError
-from nbgraph.frontend.handle import Deferred, Handle
+from nbgraph.errors import DivisionError, DomainError, Error, RangeError
+from nbgraph.frontend.handle import Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc
 from nbgraph.frontend.numpy_rules.operands import cast, converted, sample
 from nbgraph.loops.numbers import BOOL, INT64
@@ -64,7 +64,7 @@ class WeakScalar(Deferred):
     def _pinned(self) -> Any:
         if self._is_decidable:
             return self._builder._decided("Using the size of a selection", self._handle)
-        raise TraceError(
+        raise PlainArrayError(
             f"The value of {self!r} is needed, but a loop or a branch computes it, so it is not known while compiling. "
             "Branch with ng.cond, use NumPy's functions (np.exp, not math.exp), and index a plain array with np.take."
         )

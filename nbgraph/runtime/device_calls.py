@@ -24,6 +24,8 @@ Plan = TypeVar("Plan")
 
 def placed(argument: Any, ordinal: int | None) -> Any:
     """The argument as a function for this GPU, or for the CPU, sees it: any array on a GPU becomes a `DeviceArray`."""
+    if hasattr(type(argument), "_as_ndarray"):  # what a traced function got from `np.zeros`
+        return argument._as_ndarray()
     if not is_on_gpu(argument):
         return argument
     if ordinal is None:

@@ -252,5 +252,5 @@ def _are_plain_and_apart(outs: Sequence[AnyArray], arrays: Sequence[AnyArray]) -
 
 def _pattern_of_out(out: Any) -> ArrayPattern | SequencePattern:
     if isinstance(out, np.ndarray):
-        return ArrayPattern(type(out), layout_of(out), writeable=True)
+        return ArrayPattern(out.__class__, layout_of(out), writeable=True)
     return SequencePattern(type(out), tuple(map(_pattern_of_out, out)))

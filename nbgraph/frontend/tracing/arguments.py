@@ -18,7 +18,6 @@ from nbgraph.backends.cpu.native import (
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import DTypeError, UnsupportedError
 from nbgraph.frontend.tracing.made.interception import original
-from nbgraph.frontend.tracing.made.proxy import unwrapped
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
 from nbgraph.runtime.arrays import checked_anywhere, pattern_of
 from nbgraph.runtime.device_calls import placed
@@ -49,7 +48,7 @@ class Arguments:
 
     def placed(self, gpu: int | None) -> "Arguments":
         """As a function for this GPU, or for the CPU, sees them."""
-        return Arguments(self.tree, [placed(original(unwrapped(leaf)), gpu) for leaf in self.leaves], self.keywords)
+        return Arguments(self.tree, [placed(original(leaf), gpu) for leaf in self.leaves], self.keywords)
 
     @property
     def is_on_device(self) -> bool:

@@ -9,9 +9,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from nbgraph.errors import Error, TraceError, UnsupportedError
+from nbgraph.errors import Error, SourceLine, TraceError
 from nbgraph.frontend import unrolling
-from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.handle import Builder, Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.reach import Reach, reach
 from nbgraph.frontend.tracing.aliasing import sharing_groups
@@ -19,7 +19,7 @@ from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Member
 from nbgraph.frontend.tracing.decisions import Decisions
-from nbgraph.frontend.tracing.made.blocks import Block, Blocks
+from nbgraph.frontend.tracing.made.blocks import Block, Blocks, Manner
 from nbgraph.frontend.tracing.made.interception import intercepting, stand_in_for
 from nbgraph.frontend.tracing.made.proxy import Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
@@ -52,15 +52,16 @@ def current_trace() -> "Trace | None":
     return getattr(_thread, "trace", None)
 
 
-def _plain_array_written() -> UnsupportedError:
-    return UnsupportedError(
+def _plain_array_written(line: SourceLine | None = None) -> PlainArrayError:
+    return PlainArrayError(
         "The function writes a traced value into a plain array, which later calls would not repeat. "
-        "Pass that array as an argument, or write to a copy that np.array makes inside the function."
+        "Pass that array as an argument, or write to a copy that np.array makes inside the function.",
+        line,
     )
 
 
 class Trace(Builder):
-    def __init__(self, decided: Sequence[Any] = ()) -> None:
+    def __init__(self, decided: Sequence[Any] = (), manner: Manner = Manner.USUAL) -> None:
         super().__init__()
         self.is_open, self._operators_left = False, unrolling.MOST_OPERATORS
         self.prelude = Prelude()
@@ -69,7 +70,7 @@ class Trace(Builder):
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
-        self.blocks = Blocks(self)
+        self.blocks = Blocks(self, manner)
         self.effects: list[Value] = []
         self._checks: dict[Value, tuple[int, Value]] = {}  # by what is tested: where among the effects, and the token
         self.decisions = Decisions(decided)
@@ -91,7 +92,7 @@ class Trace(Builder):
                 yield
         except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
             if isinstance(error.__cause__, TraceError) and str(error).startswith("setting an array element"):
-                raise error.__cause__ from None
+                raise _plain_array_written(error.__cause__.line) from None
             raise
         finally:
             _thread.trace, self.is_open = outer, False

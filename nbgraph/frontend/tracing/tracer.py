@@ -27,7 +27,13 @@ def _in_place(name: str) -> Callable[[Any, Any], Any]:
     return lambda self, other: (plain if self._is_scalar else writing)(self, other)
 
 
-class Tracer(Array):
+class Padding:
+    """Compiled code may take an object for an ndarray unchecked. It then finds no data and no flags, and refuses."""
+
+    __slots__ = tuple(f"_empty{number}" for number in range(8))
+
+
+class Tracer(Array, Padding):
     """A view of a cell. Its value is read again whenever the cell has been written to."""
 
     _builder: "Trace"
@@ -56,7 +62,7 @@ class Tracer(Array):
 
     def _view_of_written(self, primitive: Primitive) -> "Tracer | None":
         """A view of a partly written cell needs no node yet: it is read, if ever, as one window of that cell."""
-        if self._cell.version < 1 or type(self._cell.value.node.operation) is not Put or self._shift is not None:
+        if not self._cell.version > 0 or type(self._cell.value.node.operation) is not Put or self._shift is not None:
             return None
         if not isinstance(primitive, Index | Reshape | Transpose):
             return None

@@ -15,10 +15,10 @@ from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.cells import ArgumentCell
-from nbgraph.frontend.tracing.made.interception import stand_in_for
+from nbgraph.frontend.tracing.made.attempts import Attempts, as_seen
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
-from nbgraph.primitives import Held, Node
+from nbgraph.primitives import Held, Node, Value
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.cuda import CudaRecording
@@ -43,11 +43,7 @@ class Traced(NamedTuple):
 def trace_variant(
     function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options, decided: Sequence[Any]
 ) -> Traced:
-    trace, found = Trace(decided), reach((function, *arguments.statics))
-    with trace.blocks, forbid_random_draws(found), trace.running(found):
-        results = _run(stand_in_for(function), arguments, trace)
-        write_backs, bound = trace.write_backs()
-    spans = _shared_spans(trace)
+    trace, results, write_backs, bound = _attempted(function, arguments, decided)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
     source = finished(trace, Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes))
@@ -86,6 +82,20 @@ def _shared_spans(trace: Trace) -> list[SharedSpan]:
             members = {member.position: member.layout for member in cell.members}
             spans.append(SharedSpan(cell.span, members, frozenset(trace.written.intersection(members))))
     return spans
+
+
+def _attempted(
+    function: Callable[..., Any], arguments: Arguments, decided: Sequence[Any]
+) -> tuple[Trace, Results, list[Value], dict[Node, Node]]:
+    found, attempts = reach((function, *arguments.statics)), Attempts()
+    while True:
+        trace = Trace(decided, attempts.manner)
+        try:
+            with trace.blocks, forbid_random_draws(found), trace.running(found):
+                results = _run(as_seen(function, trace.blocks, found), arguments, trace)
+                return trace, results, *trace.write_backs()
+        except Exception as error:
+            attempts.after(error, trace.blocks, found)
 
 
 def _run(function: Callable[..., Any], arguments: Arguments, trace: Trace) -> Results:

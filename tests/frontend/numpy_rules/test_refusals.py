@@ -9,6 +9,7 @@ import nbgraph as ng
 from tests.compare import assert_same, noise
 
 TABLE = np.arange(4.0)
+TABLES = {"ramp": TABLE}
 
 REFUSALS = [
     (lambda x: x + x.T, ValueError, r"add: shapes \(3, 4\) and \(4, 3\) do not broadcast.*reshape"),
@@ -64,8 +65,8 @@ REFUSALS = [
     (lambda x: setattr(x * 1, "flat", 0), AttributeError, r"Assigning to \.flat"),
     (lambda x: setattr(x * 1, "shape", (12,)), AttributeError, r"Assigning to \.shape.*reshape"),
     (lambda x: np.exp(x[0], out=TABLE), TypeError, "into a plain array"),
-    (lambda x: TABLE.__setitem__(0, x[0, 0]), TypeError, "needs the contents"),
-    (lambda x: TABLE.__setitem__(..., x[0]), TypeError, "needs the contents"),
+    (lambda x: TABLE.__setitem__(0, x[0, 0]), TypeError, "into a plain array"),
+    (lambda x: TABLE.__setitem__(..., x[0]), TypeError, "into a plain array"),
     (lambda x: x if x.sum() > 0 else -x, TypeError, r"`if`.*traced bool\[\].*np.where"),
     (lambda x: math.exp(x.sum()), TypeError, "np.exp, not math.exp"),
     (lambda x: range(x.argmax()), TypeError, "Pass it in as a Python int"),
@@ -73,7 +74,7 @@ REFUSALS = [
     (lambda x: 1 in x, TypeError, "`in`"),
     (lambda x: len(x.sum()), TypeError, "no length"),
     (lambda x: np.array([x.sum(), x]), ValueError, r"array: a list has items of shapes \(\), \(3, 4\)"),
-    (lambda x: TABLE[x.argmax()], TypeError, "indexing"),
+    (lambda x: TABLES["ramp"][x.argmax()], TypeError, r"np.asarray\(table\)\[index\] or np.take"),
 ]
 
 

@@ -1,6 +1,7 @@
 """The memory of arrays that a traced function has made. NumPy works on it until a traced value is written there."""
 
 import contextlib
+import enum
 import gc
 import math
 import threading
@@ -26,6 +27,15 @@ if TYPE_CHECKING:
 _set_type = vars(object)["__class__"].__set__  # past the `__class__` with which both pass for ndarrays
 
 
+class Manner(enum.Flag):
+    """How a trace treats plain arrays."""
+
+    USUAL = 0
+    PINNING = enum.auto()  # a Python number that meets a proxy is pinned, so that the result stays plain
+    LENDING = enum.auto()  # the arrays in globals and closures are proxies too
+    PLAIN = enum.auto()  # there are no proxies, for the sake of compiled code that takes only a real ndarray
+
+
 class _Thread(threading.local):
     blocks: "Blocks | None" = None
 
@@ -45,6 +55,14 @@ class Block(Cell):
         self.memory: np.ndarray | None = owner.ravel("K")
         self.proxies: weakref.WeakValueDictionary[int, Proxy] = weakref.WeakValueDictionary()
         self._reads: dict[Layout, Value] = {}
+
+    @property
+    def value(self) -> Value:
+        return self._written if self.memory is None else self._captured(self.layout)
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        self._written = value
 
     @property
     def is_watched(self) -> bool:
@@ -75,11 +93,11 @@ class Block(Cell):
         return tracer
 
     def read(self, emit: Emit, layout: Layout, shift: Shift | None) -> Value:
-        if self.memory is None:
-            return super().read(emit, layout, shift)
-        if shift is not None:
-            self.value = self.read(emit, self.layout, None)
-            return super().read(emit, layout, shift)
+        is_plain = self.memory is not None and shift is None
+        return self._captured(layout) if is_plain else super().read(emit, layout, shift)
+
+    def _captured(self, layout: Layout) -> Value:
+        assert self.memory is not None
         if layout not in self._reads or self.version != self.version:
             self._reads[layout] = self.blocks.trace._capture(layout.view(self.memory))._value
         return self._reads[layout]
@@ -174,14 +192,14 @@ class Body:
 class Blocks(contextlib.AbstractContextManager[Any]):
     """Those of one trace."""
 
-    def __init__(self, trace: "Trace") -> None:
-        self.trace, self.body = trace, Body()
+    def __init__(self, trace: "Trace", manner: Manner) -> None:
+        self.trace, self.manner, self.body = trace, manner, Body()
         self.proxies: weakref.WeakValueDictionary[int, Proxy] = weakref.WeakValueDictionary()
         self.viewed: weakref.WeakSet[Block] = weakref.WeakSet()  # by tracers
         self.promoted: list[_Promotion] = []
         self.home_packages = frozenset[str]()
-        self.pins_numbers = False  # rather than let a traced Python number make a proxy traced
-        self.has_traced_a_number = False
+        self.has_made_proxies = False
+        self.has_traced_a_number = False  # where pinning it would have given a proxy
 
     def block_for(self, array: np.ndarray) -> Block | None:
         """For the memory of a new array, unless that belongs to something else or has gaps."""

@@ -9,8 +9,8 @@ from nbgraph.errors import TraceError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules import creation
 from nbgraph.frontend.numpy_rules.operands import lifted, sample
-from nbgraph.frontend.numpy_rules.registry import call_rule
-from nbgraph.frontend.tracing.made.proxy import Call
+from nbgraph.frontend.numpy_rules.registry import call_rule, described
+from nbgraph.frontend.tracing.made.proxy import Call, Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
 
 CREATORS: dict[str, Callable[..., Any] | None] = {
@@ -23,7 +23,7 @@ CREATORS: dict[str, Callable[..., Any] | None] = {
     "full_like": creation.full_like,
     "linspace": creation.linspace,
     "logspace": creation.logspace,
-    **dict.fromkeys(("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like", "copy", "require")),
+    **dict.fromkeys(("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like", "copy")),
     **dict.fromkeys(("arange", "geomspace", "eye", "identity", "tri", "diag", "diagflat", "vander", "tile", "repeat")),
     **dict.fromkeys(("meshgrid", "indices", "fromfunction", "fromiter", "mgrid", "ogrid", "r_", "c_", "take")),
     **dict.fromkeys(("bartlett", "blackman", "hamming", "hanning", "kaiser")),
@@ -36,8 +36,27 @@ def create(name: str, function: Callable[..., Any], call: Call) -> Any:
     rule = CREATORS[name]
     has_floats = any(isinstance(x, Deferred) and isinstance(sample(x), float | np.floating) for x in call.parts)
     if call.builder(with_numbers=rule is not None and has_floats) is None:
-        return call.plainly(function, reads_only=True, pins=True)
-    return forward(function, call) if rule is None else call_rule(name, rule, call.positional, call.keywords)
+        return _defined(name, call.plainly(function, reads_only=True, pins=True))
+    if rule is not None:
+        return call_rule(name, rule, call.positional, call.keywords)
+    if not hasattr(function, "_implementation"):  # it has no operands, only a shape or bounds
+        raise TraceError(
+            f"{name}({described(call.positional)}) needs the contents of its arguments, which are not known while "
+            "compiling. Pass a size in as a Python int, and scale or shift the result by what is traced."
+        )
+    return forward(function, call)
+
+
+def _defined(name: str, result: Any) -> Any:
+    """Memory that nothing has been written to is all zeros, which takes no stored constant."""
+    if name in ("empty", "empty_like", "ndarray") and type(result) is Proxy and result._array.base is None:
+        result._array.fill(0)
+    return result
+
+
+def allocate(kind: type, call: Call) -> Any:
+    """`np.ndarray(shape)`."""
+    return _defined("ndarray", call.plainly(kind, pins=True))
 
 
 def forward(function: Callable[..., Any], call: Call) -> Any:

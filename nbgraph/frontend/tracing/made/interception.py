@@ -76,9 +76,8 @@ def _is_importing(frame: FrameType) -> bool:
 
 def _caller_for(real: Any) -> Callable[..., Any]:
     """What the user calls in place of anything but a creator. Nobody can compare it, so it need not resemble that."""
-    if real is np.ndarray:
-        return lambda *positional, **keywords: Call(positional, keywords).plainly(real, pins=True)
-    handler = creators.convert if isinstance(real, type) else creators.forward
+    handler: Any = creators.convert if isinstance(real, type) else creators.forward
+    handler = creators.allocate if real is np.ndarray else handler
     return lambda *positional, **keywords: handler(real, Call(positional, keywords))
 
 

@@ -5,25 +5,32 @@ It is no subclass of ndarray, so NumPy cannot reach its memory unnoticed.
 
 import functools
 import operator
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import ShapeError
+from nbgraph.errors import ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import builder_of, contents, pinned
 from nbgraph.frontend.tracing.captures import owner_of
-from nbgraph.frontend.tracing.made.blocks import Block, Blocks, thread
-from nbgraph.frontend.tracing.tracer import Tracer
+from nbgraph.frontend.tracing.made.blocks import Block, Blocks, Manner, thread
+from nbgraph.frontend.tracing.made.call_sites import called_method
+from nbgraph.frontend.tracing.tracer import Padding, Tracer
 from nbgraph.primitives.base import DTYPES
 
 _DTYPES = frozenset(DTYPES)
+_INTEGERS = frozenset({int, np.int64})
 _FACTS = frozenset({"shape", "dtype", "ndim", "size", "strides", "itemsize", "nbytes", "flags", "device"})
 _VIEWS = frozenset({"T", "mT", "real", "imag", "base"})
 _WRITING_METHODS = frozenset({"fill", "sort", "partition", "put"})
 _WRITING_FUNCTIONS = frozenset({np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal})
+
+
+class ShuffleError(UnsupportedError):
+    """A generator would take a proxy for a list, and swap views of its rows. It begins by asking for the length."""
 
 
 def replaced(thing: Any, change: Callable[[Any], Any]) -> Any:
@@ -43,6 +50,11 @@ def replaced(thing: Any, change: Callable[[Any], Any]) -> Any:
 
 def _is_proxy(thing: object) -> bool:
     return type(thing) is Proxy
+
+
+def is_own_proxy(thing: Any) -> bool:
+    """Whether this thread's trace has made the array, in a dtype that it could trace."""
+    return type(thing) is Proxy and thing._own_block is not None and thing.dtype in _DTYPES
 
 
 def unwrapped(thing: Any) -> Any:
@@ -82,7 +94,7 @@ class Call:
         blocks, builder = thread.blocks, builder_of(self.parts)
         if builder is None or self.has_handles:
             return builder
-        if not with_numbers or blocks is None or blocks.pins_numbers:
+        if not with_numbers or blocks is None or Manner.PINNING in blocks.manner:
             return None
         blocks.has_traced_a_number = True
         return builder
@@ -107,7 +119,7 @@ class Call:
         for proxy in proxies:
             if proxy._array is array:
                 return proxy
-        if (blocks := thread.blocks) is None:
+        if (blocks := thread.blocks) is None or Manner.PLAIN in blocks.manner:
             return array
         block = next((own for x in proxies if (own := x._own_block) is not None and own.holds(array)), None)
         if type(array) is not np.ndarray or (block is None and array.dtype not in _DTYPES):
@@ -166,7 +178,7 @@ def _reader(name: str) -> Callable[..., Any]:
     return lambda self, *positional: getattr(self._array, name)(*positional)
 
 
-class Proxy:
+class Proxy(Padding):
     """Without a block it stands for an array that is not the trace's own, to which no traced value can be written."""
 
     _array: np.ndarray
@@ -174,7 +186,7 @@ class Proxy:
 
     def __init__(self, array: np.ndarray, blocks: Blocks, block: Block | None) -> None:
         vars(self).update(_array=array, _block=block)
-        blocks.proxies[id(self)] = self
+        blocks.proxies[id(self)], blocks.has_made_proxies = self, True
         if block is not None:
             block.proxies[id(self)] = self
 
@@ -189,14 +201,15 @@ class Proxy:
         block = self._block
         return block if block is not None and block.blocks is thread.blocks else None
 
-    def _exposed(self) -> np.ndarray:
+    def _as_ndarray(self) -> np.ndarray:
+        """For code that may keep it, or write to it."""
         if (block := self._block) is not None:
             block.expose()
         return self._array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         array = np.array(self._array, dtype, copy=copy)
-        return self._exposed() if array is self._array else array
+        return self._as_ndarray() if array is self._array else array
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         targets = operands[:1] if method == "at" else _outputs(keywords)
@@ -220,14 +233,19 @@ class Proxy:
         if callable(value):
             method = _method(name, writes=name in _WRITING_METHODS, with_numbers=name in ("fill", "clip"))
             return functools.partial(method, self)
-        return getattr(self._exposed(), name)
+        return getattr(self._as_ndarray(), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         targets = (self,) if name in ("flat", "real") else ()
         _run(setattr, Call((self, name, value), {}), targets, with_numbers=bool(targets))
 
+    def _is_element(self, key: Any) -> bool:
+        """Loops over elements are worth a short way."""
+        items = key if type(key) is tuple else (key,)
+        return len(items) == self._array.ndim and _INTEGERS.issuperset(map(type, items))
+
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is int and self._array.ndim == 1:
+        if self._is_element(key):
             return self._array[key]
         call = Call((self, key), {})
         if (builder := call.builder(with_numbers=False)) is None:
@@ -236,9 +254,20 @@ class Proxy:
         return tracer[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self._is_element(key) and not contents((value,)):
+            if (block := self._own_block) is not None:
+                block.touch()
+            if block is None or not block.is_watched:
+                self._array[key] = value
+                return
         if not Call((key,), {}).has_handles:
             key = replaced(key, pinned)
         _run(operator.setitem, Call((self, key, value), {}), (self,), with_numbers=True)
+
+    def __len__(self) -> int:
+        if self._block is not None and called_method(sys._getframe(1)) == "shuffle":
+            raise ShuffleError("shuffle cannot work on this array in place. Use the generator's permutation.")
+        return len(self._array)
 
     def __iter__(self) -> Iterator[Any]:
         iter(self._array)  # NumPy's error, if it has no axis
@@ -256,10 +285,10 @@ class Proxy:
         return dir(self._array)
 
     def __dlpack__(self, **keywords: Any) -> Any:
-        return self._exposed().__dlpack__(**keywords)
+        return self._as_ndarray().__dlpack__(**keywords)
 
     def __buffer__(self, flags: int) -> memoryview:
-        return self._exposed().data
+        return self._as_ndarray().data
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -284,7 +313,7 @@ _SPECIAL_METHODS: dict[tuple[str, ...], Callable[[str], Callable[..., Any]]] = {
     _BINARY: functools.partial(_method, with_numbers=True),
     tuple(f"i{name}" for name in _ARITHMETIC): functools.partial(_method, writes=True, with_numbers=True),
     ("neg", "pos", "abs", "invert", "contains", "copy", "deepcopy", "array_wrap", "delitem"): _method,
-    ("len", "bool", "int", "float", "complex", "index", "repr", "str", "format", "reduce_ex", "dlpack_device"): _reader,
+    ("bool", "int", "float", "complex", "index", "repr", "str", "format", "reduce_ex", "dlpack_device"): _reader,
 }
 for _names, _make in _SPECIAL_METHODS.items():
     for _name in _names:
