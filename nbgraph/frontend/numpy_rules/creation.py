@@ -65,17 +65,22 @@ def asfortranarray(a: Any, dtype: Any = None) -> Handle:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-def _filled(user: str, value: Handle, shape: Any, order: Sequence[int]) -> Handle:
-    extents = integers(user, "a shape", shape)
+def _extents(user: str, shape: Any) -> tuple[int, ...]:
+    items = shape if isinstance(shape, tuple | list) or np.ndim(shape) else [shape]
+    return integers(user, "a shape", [x._builder._decided(user, x) if isinstance(x, Handle) else x for x in items])
+
+
+def _filled(user: str, value: Handle, extents: tuple[int, ...], order: Sequence[int]) -> Handle:
     return value._apply(Broadcast(extents, user))._apply(Copy(value.dtype, tuple(order)))
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Handle:
     if order not in ("C", "F"):
         raise DomainError(f"full: order must be 'C' or 'F', not {order!r}")
-    rank = len(integers("full", "a shape", shape))
+    given, shape = shape, _extents("full", shape)
+    rank = len(shape)
     value = lifted(
-        _builder("full", fill_value), fill_value, "full", None if dtype is None else dtype_named(dtype, "full")
+        _builder("full", given, fill_value), fill_value, "full", None if dtype is None else dtype_named(dtype, "full")
     )
     return _filled("full", value, shape, range(rank)[:: 1 if order == "C" else -1])
 
@@ -89,7 +94,8 @@ def full_like(
     wanted = a.dtype if dtype is None else dtype_named(dtype, "full_like")
     value, axes = lifted(builder, fill_value, "full_like", wanted), memory_order("full_like", a, order)
     if shape is not None:
-        rank = len(integers("full_like", "a shape", shape))
+        shape = _extents("full_like", shape)
+        rank = len(shape)
         if axes is None and rank == a.ndim:
             axes = a._axis_order()
         is_fortran = order == "F" or (order == "A" and axes != tuple(range(a.ndim)))

@@ -44,6 +44,7 @@ def trace_variant(
     function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options, decided: Sequence[Any]
 ) -> Traced:
     trace, results, write_backs, bound = _attempted(function, arguments, decided)
+    spans = _shared_spans(trace)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
     source = finished(trace, Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes))

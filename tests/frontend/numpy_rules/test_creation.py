@@ -113,6 +113,16 @@ def test_a_python_float_stays_a_run_time_value():
     assert len(traces) == 3 + 1
 
 
+def test_a_size_may_follow_from_the_data():
+    def function(x):
+        count = (x > 0).sum()
+        return np.ones((count, 2)), np.arange(count) * x[0], np.zeros(x[x > 0].shape), np.full(count, x[0])
+
+    compiled = ng.jit(function)
+    for x in (noise(5), -noise(5)):
+        assert_behaves_like(compiled, function, x)
+
+
 def test_it_is_pinned_if_the_arrays_contents_are_needed():
     def function(x, end):
         return x * sum(math.sin(t) for t in np.linspace(0, end, 4) if t > 0.5) + float((np.ones(2) * end)[0])
@@ -130,7 +140,7 @@ def test_it_is_pinned_if_the_arrays_contents_are_needed():
         ("np.array([f[0], None])", TypeError, "object"),
         ("np.array(x, complex)", TypeError, "complex128"),
         ("np.array(x, 'f4', copy=False)", ValueError, "copy=None"),
-        ("np.zeros(i[0])", TypeError, "Pass a size in as a Python int"),
+        ("np.zeros(i)", TypeError, "Pass a size in as a Python int"),
         ("np.arange(f[0])", TypeError, "scale or shift"),
         ("np.full(3, f)", ValueError, "does not broadcast"),
         ("np.linspace(f[0], 1, -1)", ValueError, "negative"),

@@ -1,5 +1,6 @@
 """What NumPy's functions do when the user's code calls them in a trace."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from nbgraph.errors import TraceError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules import creation
-from nbgraph.frontend.numpy_rules.operands import lifted, sample
-from nbgraph.frontend.numpy_rules.registry import call_rule, described
+from nbgraph.frontend.numpy_rules.operands import lifted, pinned, sample
+from nbgraph.frontend.numpy_rules.registry import call_rule
 from nbgraph.frontend.tracing.made.proxy import Call, Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
 
@@ -35,16 +36,23 @@ def create(name: str, function: Callable[..., Any], call: Call) -> Any:
     """A rule takes traced floats as they are. Traced integers alone are more likely to be a shape, and are pinned."""
     rule = CREATORS[name]
     has_floats = any(isinstance(x, Deferred) and isinstance(sample(x), float | np.floating) for x in call.parts)
-    if call.builder(with_numbers=rule is not None and has_floats) is None:
-        return _defined(name, call.plainly(function, reads_only=True, pins=True))
-    if rule is not None:
-        return call_rule(name, rule, call.positional, call.keywords)
-    if not hasattr(function, "_implementation"):  # it has no operands, only a shape or bounds
+    if rule is None and not hasattr(function, "_implementation"):  # it has no operands, only a shape or bounds
+        call = call.changed(functools.partial(_size, name)) if call.has_handles else call
+    elif call.builder(with_numbers=rule is not None and has_floats) is not None:
+        return forward(function, call) if rule is None else call_rule(name, rule, call.positional, call.keywords)
+    return _defined(name, call.plainly(function, reads_only=True, pins=True))
+
+
+def _size(name: str, part: Any) -> Any:
+    """An integer that follows from data, such as a count, is decided: each of its values takes a trace."""
+    if not isinstance(part, Handle):
+        return pinned(part)
+    if part.ndim or part.dtype.kind not in "iu":
         raise TraceError(
-            f"{name}({described(call.positional)}) needs the contents of its arguments, which are not known while "
-            "compiling. Pass a size in as a Python int, and scale or shift the result by what is traced."
+            f"{name} needs the contents of {part!r}, which are not known while compiling. Pass a size in as a Python "
+            "int, and scale or shift the result by what is traced."
         )
-    return forward(function, call)
+    return part.dtype.type(part._builder._decided(name, part))
 
 
 def _defined(name: str, result: Any) -> Any:
@@ -56,7 +64,7 @@ def _defined(name: str, result: Any) -> Any:
 
 def allocate(kind: type, call: Call) -> Any:
     """`np.ndarray(shape)`."""
-    return _defined("ndarray", call.plainly(kind, pins=True))
+    return _defined("ndarray", call.changed(functools.partial(_size, "ndarray")).plainly(kind))
 
 
 def forward(function: Callable[..., Any], call: Call) -> Any:

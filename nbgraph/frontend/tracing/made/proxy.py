@@ -156,6 +156,11 @@ def _run(function: Callable[..., Any], call: Call, targets: Sequence[Any], *, wi
     return call.changed(lambda part: builder._capture(part) if _is_proxy(part) else part).to(function)
 
 
+def _settled(key: Any) -> Any:
+    """A Python integer as an index leaves the array plain."""
+    return key if Call((key,), {}).has_handles else replaced(key, pinned)
+
+
 def _outputs(keywords: Mapping[str, Any]) -> tuple[Any, ...]:
     out = keywords.get("out", ())
     return out if type(out) is tuple else (out,)
@@ -228,6 +233,8 @@ class Proxy(Padding):
         value = getattr(self._array, name)
         if name in _FACTS:
             return value
+        if name == "flat":
+            return _Flat(self)
         if name in _VIEWS:
             return Call((self,), {}).wrapped(value)
         if callable(value):
@@ -260,9 +267,7 @@ class Proxy(Padding):
             if block is None or not block.is_watched:
                 self._array[key] = value
                 return
-        if not Call((key,), {}).has_handles:
-            key = replaced(key, pinned)
-        _run(operator.setitem, Call((self, key, value), {}), (self,), with_numbers=True)
+        _run(operator.setitem, Call((self, _settled(key), value), {}), (self,), with_numbers=True)
 
     def __len__(self) -> int:
         if self._block is not None and called_method(sys._getframe(1)) == "shuffle":
@@ -291,6 +296,47 @@ class Proxy(Padding):
         return self._as_ndarray().data
 
     __hash__ = None  # type: ignore[assignment]
+
+
+class _Flat:
+    """What `proxy.flat` gives."""
+
+    def __init__(self, base: Any) -> None:
+        self.base, self.index = base, 0
+
+    def __getitem__(self, key: Any) -> Any:
+        return _run(lambda array, at: array.flat[at], Call((self.base, key), {}), (), with_numbers=False)
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        call = Call((self.base, _settled(key), values), {})
+        _run(lambda array, *given: array.flat.__setitem__(*given), call, (self.base,), with_numbers=True)
+
+    def __len__(self) -> int:
+        return int(self.base.size)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index == len(self):
+            raise StopIteration
+        self.index += 1
+        return self[self.index - 1]
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(self.index, self.base.shape)))
+
+    def copy(self) -> Any:
+        return self[:]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.base.ravel(), dtype, copy=copy)
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = (
+        lambda self, other, compare=compare: compare(self[:], other)
+        for compare in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+    )
 
 
 _ARITHMETIC = (

@@ -35,7 +35,8 @@ PLAIN = """
     a @ a.T, a**2, -a, abs(a), 2 / (a + 1), divmod(a, 5), a == 3, a == None, TABLE * a, [1, 2, 3, 4] - a
     a[::-1].sort(0); a.fill(2) if a[0, 0] < 0 else None; np.fill_diagonal(a, 9); np.add.at(a, (0, [1, 1]), 1); a
     np.add(a, 1, out=a) is a, np.asarray(a) is a, a.astype(float, copy=False) is a, a.T.base is None
-    a.flat[::5] = -1; a.shape = 4, 3; b = np.arange(4); b.resize(6); a, b, a.flat[4]
+    a.flat[::5] = -1; a.shape = 4, 3; b = np.arange(4); b.resize(6); a, b
+    a.flat[4], list(a.flat), np.sum(a.flat), a.flat == 2, a.T.flat[1:5]
     copy.copy(a), copy.deepcopy([a]), pickle.loads(pickle.dumps(a)), a.view(np.int64), np.ma.array(a).sum()
     TABLE[np.array([3, 0])], TABLE[a[0] > 1], np.array([a, a]), np.block([[a], [a]]), list(reversed(a))
     np.zeros(2, complex), np.array(["a", "b"]), np.ones(2, "float16"), np.zeros(2, ">f8"), np.array([None]).shape
@@ -55,11 +56,17 @@ WRITES = """
     np.add.at(a, ([0, 0, 2], 1), x[:, 0]); a
     a[x.argmax() % 3] = 0; a
     a[x.argmax(1) % 3, 0] += 1; a
+    a[x > 0] = 0; a[a > 8] += x[0, 0]; a
+    a.flat[::5] += x[:, 0]; a.flat[n] = dt; a, list(a.flat)
+    np.copyto(a, x, where=x > 0); np.put(b := np.zeros(3), [1], x[0, 0]); np.fill_diagonal(c := np.eye(3), dt); a, b, c
+    np.putmask(a, x > 0, 0); a
+    mask = np.zeros(4, bool); mask[::3] = True; first = x[:, mask]; mask[1] = True; first, x[:, mask]
+    at = np.array([2, 0]); first = x[at]; at[0] = 1; second = x[at]; at[1] = x.argmax() % 3; first, second, x[at]
     a[0, 0] = dt; a[1] *= dt; a[n, n] = n; a
     a[0] = [x[0, 0], dt, 1, 2]; a
     row = a[x.argmax() % 3]; row += 1; a
     row = a[x.argmax() % 3]; before = row * 1; a += 1; before, row * 1
-    row = a[x.argmax() % 3]; flat = a.flat; before = row * 1; flat[:] = 3; before, row * 1
+    row = a[x.argmax() % 3]; real = a.__array__(); before = row * 1; real[:] = 3; before, row * 1
     before = x + a; a[0] = 7; between = x + a; a[1] = x[0]; before, between, x + a
     [row.__iadd__(other) for row, other in zip(a, x)]; a
     b = np.zeros((4, 3), "float32", order="F"); b[...] = x.T; b[1] = 2; b, b.ravel("F")
