@@ -94,7 +94,10 @@ class _Estimates:
                 self.cost[base] if base in own and readers[base] == 1 else int(not isinstance(base, Uniform))
                 for base, _ in set(tensor.operands)
             ]
-            cost = max(costs) if isinstance(tensor, Join) else _own_cost(tensor) + sum(costs)
+            is_copy = (
+                isinstance(tensor, Map) and tensor.function == CAST and tensor.dtype == tensor.operands[0].layout.dtype
+            )
+            cost = max(costs) if is_copy or isinstance(tensor, Join) else _own_cost(tensor) + sum(costs)
             self.cost[tensor] = min(cost * (tensor.length if isinstance(tensor, Fold) else 1), _LARGEST_KERNEL)
             if isinstance(tensor, Fold) and not is_unrolled(tensor):
                 if not is_product(tensor):

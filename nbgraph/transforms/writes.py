@@ -1,10 +1,13 @@
 """Writes that need not happen. What is left of them is pure arithmetic, which fuses."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from nbgraph.graph import Rewritten
-from nbgraph.memory.layout import contiguous_strides
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import dense
+from nbgraph.memory.views import may_share
 from nbgraph.primitives import (
     Concatenate,
     Copy,
@@ -14,12 +17,16 @@ from nbgraph.primitives import (
     Node,
     Primitive,
     Put,
+    Reshape,
     Value,
+    ViewPrimitive,
     Window,
 )
 
 _WORTH_PIECES = 4096
 """Elements. Each piece of a concatenation is a kernel to compile and to call."""
+
+_LARGEST_STENCIL = 256
 
 
 def _plain_window(node: Node) -> Window | None:
@@ -53,37 +60,70 @@ def without_dead_writes(nodes: Sequence[Node], outputs: Sequence[Value]) -> Rewr
 
 
 def frame_large_writes(uses: Counter[int]) -> Callable[[Node], Node | None]:
-    """`new = old.copy(); new[1:-1, 1:-1] = inner` becomes `inner` in a frame, so that no element is written twice."""
+    """`x[1:-1, 1:-1] = inner` becomes `inner` in a frame, where working in place would write each element twice.
+
+    That is so if `x` is made just for this, and if `inner` is a stencil of `x`, which then goes from buffer to buffer.
+    """
 
     def rule(node: Node) -> Node | None:
-        if (window := _plain_window(node)) is None or len(node.inputs) > 2:
+        if (window := _plain_window(node)) is None:
             return None
-        x, inner = node.inputs
-        is_fresh = isinstance(maker := x.node.operation, Copy | Elementwise) and uses[x.node.source] == 1
-        size = x.type.size or 0
-        if not (is_fresh or isinstance(maker, Full)) or not _WORTH_PIECES <= size <= 2 * (inner.type.size or 0):
+        x, inner = node.inputs[:2]
+        size, maker = x.type.size or 0, x.node.operation
+        if not _WORTH_PIECES <= size <= 2 * (inner.type.size or 0) or (found := _box(window, size)) is None:
             return None
-        if (box := _box(window, x.type.extents)) is None:
+        is_fresh = isinstance(maker, Full) or (isinstance(maker, Copy | Elementwise) and uses[x.node.source] == 1)
+        if not (is_fresh or _is_stencil(inner, Value(Node(window, [x])))):
             return None
-        key, framed = [slice(each.start, each.stop) for each in box], None
-        for axis in reversed(range(len(box))):
-            sides = slice(box[axis].start), slice(box[axis].stop, None)
-            before, after = (Node(Index.of((*key[:axis], side, *key[axis + 1 :])), [x], node.source) for side in sides)
-            framed = Node(Concatenate(axis), [Value(before), inner, Value(after)], node.source)
-            inner, key[axis] = Value(framed), slice(None)
-        return framed
+
+        def apply(primitive: Primitive, *operands: Value) -> Value:
+            return Value(Node(primitive, operands, node.source))
+
+        shape, key = found
+        old = apply(Reshape(shape), x)
+        for axis in reversed(range(len(shape))):
+            sides = slice(key[axis].start), slice(key[axis].stop, None)
+            before, after = (apply(Index.of((*key[:axis], side, *key[axis + 1 :])), old) for side in sides)
+            inner, key[axis] = apply(Concatenate(axis), before, inner, after), slice(None)
+        return apply(Reshape(x.type.extents), inner).node
 
     return rule
 
 
-def _box(window: Window, shape: tuple[int, ...]) -> list[range] | None:
-    """The indices of each axis, if slices without a step select the window."""
-    strides, start, box = contiguous_strides(shape, 1), window.start, []
-    if window.steps != strides:
-        return None
-    for extent, stride, length in zip(shape, strides, window.shape, strict=True):
-        first, start = divmod(start, stride)
-        if first + length > extent:
+def _box(window: Window, size: int) -> tuple[tuple[int, ...], list[slice]] | None:
+    """A shape of so many elements, and the slices without a step that select the window from it."""
+    start, shape, key = window.start, [], []
+    for step, length in zip(window.steps, window.shape, strict=True):
+        if step < 1 or size % step or start // step + length > size // step:
             return None
-        box.append(range(first, first + length))
-    return box
+        shape.append(size // step)
+        key.append(slice(start // step, start // step + length))
+        size, start = step, start % step
+    return (tuple(shape), key) if size == 1 else None
+
+
+def _viewed(value: Value) -> tuple[Value, Layout | None]:
+    """What a value is a view or a plain copy of, and where its elements would lie in that."""
+    views: list[Node] = []
+    while isinstance(primitive := value.node.operation, ViewPrimitive | Copy):
+        if value.type.dtype != value.node.inputs[0].type.dtype:
+            break
+        views += [value.node] * isinstance(primitive, ViewPrimitive)
+        value = value.node.inputs[0]
+    layout: Layout | None = getattr(primitive, "layout", None) or dense(*value.type)
+    for view in reversed(views):
+        layout = layout and view.operation.view(view.types[0], layout)  # type: ignore[attr-defined]
+    return value, layout
+
+
+def _is_stencil(inner: Value, target: Value) -> bool:
+    """Whether elementwise work leads to it from the target's memory, at another place of that size."""
+    (memory, place), pending = _viewed(target), [inner]
+    for value in itertools.islice(pending, _LARGEST_STENCIL):
+        base, layout = _viewed(value)
+        if base == memory:
+            if layout and place and layout != place and 0 not in layout.strides and may_share(layout, place):
+                return True
+        elif isinstance(base.node.operation, Elementwise | Copy):
+            pending += base.node.inputs
+    return False

@@ -61,3 +61,12 @@ def test_a_number_that_becomes_an_argument_keeps_its_bits(dtype):
     compiled = ng.jit(fill)
     assert_same(compiled(np.ones(10, dtype)), fill(np.ones(10, dtype)))
     assert len(distinct_kernels(compiled.compile(np.ones(10, dtype)))) == 1
+
+
+def test_a_number_that_each_turn_derives_is_derived_once():
+    def decay(x, rate):
+        for _ in range(20):
+            x = x * (1 - rate / 2)
+        return x
+
+    assert ng.jit(decay).compile(noise(9), 0.1).recording.program.inputs == 3

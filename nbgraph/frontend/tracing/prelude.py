@@ -17,7 +17,8 @@ class Prelude:
         self._statements: dict[str, None] = {}
         self._names: dict[str, str] = {}
         self._namespace: dict[str, Any] = {}
-        self._exports: list[str] = []
+        self._constants: dict[object, str] = {}
+        self._exports: dict[str, int] = {}
         self.specialised: set[str] = set()  # the parameters behind numbers whose values were needed
 
     def parameter(self) -> str:
@@ -25,7 +26,9 @@ class Prelude:
         return self._parameters[-1]
 
     def constant(self, value: object) -> str:
-        name = f"constant{len(self._namespace)}"
+        """Equal numbers get one name, so that the turns of a loop make equal expressions."""
+        key = (type(value), repr(value)) if isinstance(value, int | float | np.generic) else id(value)
+        name = self._constants.setdefault(key, f"constant{len(self._constants)}")
         self._namespace[name] = value
         return name
 
@@ -45,16 +48,14 @@ class Prelude:
 
     def export(self, expression: str) -> int:
         """Hands a number to the kernels, and gives its position among those."""
-        if expression not in self._exports:
-            self._exports.append(expression)
-        return self._exports.index(expression)
+        return self._exports.setdefault(expression, len(self._exports))
 
     def function(self) -> Run | None:
         """`None` if the kernels take the call's numbers as they are.
 
         An arithmetic error means that the variant does not apply. The new trace then meets it on the user's own line.
         """
-        if not self._statements and self._exports == self._parameters:
+        if not self._statements and list(self._exports) == self._parameters:
             return None
         statements = [*self._statements, f"return ({''.join(f'{export}, ' for export in self._exports)})"]
         lines = [
