@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +10,6 @@ from pathlib import Path
 import pytest
 
 import nbgraph as ng
-from nbgraph.frontend.numpy_rules import FUNCTIONS
-from nbgraph.frontend.numpy_rules.ufunc_protocol import UFUNCS
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,8 +32,9 @@ def test_every_public_name_is_documented(module, page):
     assert set(module.__all__) <= names_in(page)
 
 
-def test_every_supported_numpy_function_is_listed():
-    assert {function.__name__ for function in (*FUNCTIONS, *UFUNCS)} <= names_in("jit.md")
+def test_the_page_of_supported_numpy_is_what_its_script_writes():
+    written = runpy.run_path(str(ROOT / "tools" / "write_numpy_page.py"))["page"]()
+    assert (ROOT / "docs" / "numpy.md").read_text(encoding="utf-8") == written, "run tools/write_numpy_page.py"
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -6,17 +6,24 @@ from typing import Any, NoReturn, Self, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from nbgraph.errors import TraceError, UnsupportedAttributeError
+from nbgraph.errors import DomainError, ShapeError, TraceError, UnsupportedAttributeError, UnsupportedError
 from nbgraph.frontend.handle import Handle, PlainArrayError
-from nbgraph.frontend.numpy_rules import call_function, call_ufunc, flat, indexing, shapes
-from nbgraph.frontend.numpy_rules.operands import builder_of, known, pinned
+from nbgraph.frontend.numpy_rules import call_function, call_ufunc, flat, indexing, queries, shapes
+from nbgraph.frontend.numpy_rules.operands import dtype_named, known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
-from nbgraph.frontend.numpy_rules.writing import write_result
+from nbgraph.frontend.numpy_rules.writing import assign
 
 
 def _method(function: Any) -> Callable[..., Any]:
     return lambda self, *positional, **keywords: call_function(function, (self, *positional), keywords)
+
+
+def _in_place(function: Any) -> Callable[..., None]:
+    def method(self: "Array", *positional: Any, **keywords: Any) -> None:
+        assign(function.__name__, self, call_function(function, (self, *positional), keywords))
+
+    return method
 
 
 def _needs_contents(action: str, way_out: str, error: type[TraceError] = TraceError) -> Callable[..., NoReturn]:
@@ -29,21 +36,25 @@ def _needs_contents(action: str, way_out: str, error: type[TraceError] = TraceEr
 _KEEP_TRACED = "Keep it in NumPy's functions (np.exp, not math.exp), or return it and use it outside."
 
 
+class _Flags:
+    """Those of `ndarray.flags` that follow from the strides. The others may change from call to call."""
+
+    def __init__(self, array: Handle) -> None:
+        c, f = map(array._lies_in, "CF")
+        vars(self).update(c_contiguous=c, contiguous=c, c=c, f_contiguous=f, fortran=f, f=f, forc=c or f, fnc=f > c)
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name.lower())
+
+    def __getattr__(self, name: str, *value: object) -> NoReturn:
+        raise UnsupportedAttributeError(f"flags.{name} is not supported here. Only those of contiguity can be read.")
+
+    __setattr__ = __setitem__ = __getattr__
+
+
 class Array(Handle, NDArrayOperatorsMixin):
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **keywords: Any) -> Any:
-        if out is None:
-            return call_ufunc(ufunc, method, operands, keywords)
-        where = keywords.pop("where", True) if method == "__call__" else True
-        casting = keywords.pop("casting", "same_kind") if method in ("__call__", "outer") else "unsafe"
-        is_traced = builder_of(operands) is not None
-        result = (
-            call_ufunc(ufunc, method, operands, keywords)
-            if is_traced
-            else getattr(ufunc, method)(*operands, **keywords)
-        )
-        results = zip(out, result if len(out) > 1 else (result,), strict=True)
-        given = tuple(x if to is None else write_result(ufunc.__name__, to, x, casting, where) for to, x in results)
-        return given if len(out) > 1 else given[0]
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+        return call_ufunc(ufunc, method, operands, keywords)
 
     def __array_function__(self, function: Any, types: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         return call_function(function, positional, keywords)
@@ -81,7 +92,7 @@ class Array(Handle, NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return shapes.size(self)
+        return queries.size(self)
 
     @property
     def itemsize(self) -> int:
@@ -94,6 +105,14 @@ class Array(Handle, NDArrayOperatorsMixin):
     @property
     def real(self) -> Self:
         return self
+
+    @property
+    def imag(self) -> Any:
+        return np.imag(self)
+
+    @property
+    def flags(self) -> _Flags:
+        return _Flags(self)
 
     @property
     def T(self) -> Self:
@@ -118,6 +137,26 @@ class Array(Handle, NDArrayOperatorsMixin):
     def astype(self, *positional: Any, **keywords: Any) -> Any:
         return call_rule("astype", shapes.astype, (self, *positional), keywords)
 
+    def view(self, dtype: Any = None, type: Any = np.ndarray) -> Self:
+        is_same = dtype is None or dtype is np.ndarray or dtype_named(dtype, "view") == self.dtype
+        if not is_same or type is not np.ndarray:
+            raise UnsupportedError(f"view: {self!r} can only be viewed as an ndarray of its own dtype. {WAY_OUT}")
+        return self if self._is_scalar else self[...]
+
+    def conjugate(self) -> Self:
+        return self
+
+    def fill(self, value: Any) -> None:
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
+            raise DomainError(f"fill takes one number, not {value!r}. Assign several with x[...] = values.")
+        self[...] = value
+
+    def item(self, *position: Any) -> Any:
+        if not position and self.size != 1:
+            raise ShapeError(f"item(): {self!r} does not have just one element. Give it an index.")
+        key = position[0] if len(position) == 1 else position or 0
+        return (self if isinstance(key, tuple) else self.reshape(-1))[key]._as_python()
+
     def __copy__(self) -> Self:
         return self.copy("K")
 
@@ -129,6 +168,11 @@ class Array(Handle, NDArrayOperatorsMixin):
     ravel, squeeze, swapaxes, clip, round, dot = map(
         _method, (np.ravel, np.squeeze, np.swapaxes, np.clip, np.round, np.dot)
     )
+    cumsum, cumprod, trace, diagonal = map(_method, (np.cumsum, np.cumprod, np.trace, np.diagonal))
+    argsort, argpartition, searchsorted, repeat = map(
+        _method, (np.argsort, np.argpartition, np.searchsorted, np.repeat)
+    )
+    sort, partition, conj = _in_place(np.sort), _in_place(np.partition), conjugate
 
     take, put, choose, nonzero = map(_method, (np.take, np.put, np.choose, np.nonzero))
     flat = property(flat.Flat)
@@ -143,7 +187,7 @@ class Array(Handle, NDArrayOperatorsMixin):
     __index__ = _needs_contents("An index, a shape or a range", "Pass it in as a Python int.")
     __int__, __float__ = _needs_contents("int()", _KEEP_TRACED), _needs_contents("float()", _KEEP_TRACED)
     __complex__, __round__ = _needs_contents("complex()", _KEEP_TRACED), _needs_contents("round()", "Use np.round.")
-    item, tolist = _needs_contents("item()", _KEEP_TRACED), _needs_contents("tolist()", _KEEP_TRACED)
+    tolist = _needs_contents("tolist()", _KEEP_TRACED)
     __contains__ = _needs_contents("`in`", "Use (x == value).any().")
     __array__ = _needs_contents(
         "A conversion to a plain ndarray or to a NumPy scalar",

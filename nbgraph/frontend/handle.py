@@ -6,7 +6,7 @@ A `Var` and the tracer of `jit` are both handles, so both follow one set of rule
 import contextlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
-from nbgraph.memory.layout import BasicIndex
+from nbgraph.memory.layout import BasicIndex, contiguous_strides
 from nbgraph.memory.order import Order
 from nbgraph.primitives import (
     Broadcast,
@@ -32,6 +32,7 @@ from nbgraph.primitives import (
     Stateful,
     Take,
     Value,
+    Window,
 )
 
 if TYPE_CHECKING:
@@ -101,6 +102,21 @@ class Handle:
 
     def _settled(self) -> "Handle":
         """Itself, with nothing pending."""
+        return self
+
+    def _walked(self, shape: tuple[int, ...], axes: Sequence[Sequence[int]]) -> "Handle":
+        """The view in which one step along each axis is one along all of these. Its own extents must be known."""
+        steps = contiguous_strides(self._value.type.extents, 1)
+        return self._apply(Window(shape, tuple(sum(steps[axis] for axis in group) for group in axes)))
+
+    def _read_only(self) -> "Handle":
+        return self
+
+    def _shares_memory(self, test: Callable[..., bool], other: "Handle") -> bool:
+        raise UnsupportedError(f"{test.__name__}: {self!r} is a pure value. Ask the compiled function's overlap().")
+
+    def _as_python(self) -> Any:
+        """With no axes, NumPy would give this value as one of Python's numbers."""
         return self
 
     def _as_scalar(self) -> "Handle":

@@ -3,32 +3,42 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
 from nbgraph.errors import UnsupportedError
-from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.handle import Builder, Handle
+from nbgraph.frontend.numpy_rules.operands import builder_of, contents, known, lifted
+from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 from nbgraph.frontend.numpy_rules.writing import write_result
 from nbgraph.graph import Type
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
+Data = Annotated[Any, "data"]
+"""A handle on which a rule uses NumPy's syntax. Whatever is given for such a parameter becomes one, but for `None`."""
+
+Sized = Annotated[Any, "sized"]
+"""`Data` whose extents the rule builds on."""
+
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+HOST_STEPS: dict[Callable[..., Any], str] = {}
+"""The functions that take a host step, and what they take it for."""
 
 WAY_OUT = "Write it with supported operations, or run it as a step with ng.host_call."
 
-_signature = functools.cache(inspect.signature)
 
-
-def implements(*functions: Callable[..., Any]) -> Callable[[Rule], Rule]:
+def implements(*functions: Callable[..., Any], host_step: str | None = None) -> Callable[[Rule], Rule]:
     """A rule names its parameters as NumPy does, and leaves out those that it does not support.
 
-    `out` only keeps its place among them: `call_rule` writes the result there.
+    A rule may look at the dtype of `out`, but it is `call_rule` that writes the result there.
     """
 
     def register(rule: Rule) -> Rule:
         FUNCTIONS.update(dict.fromkeys(functions, rule))
+        HOST_STEPS.update(dict.fromkeys(functions, host_step) if host_step else {})
         return rule
 
     return register
@@ -40,16 +50,50 @@ def described(arguments: Sequence[Any]) -> str:
     )
 
 
+def sized(user: str, x: Handle) -> Sized:
+    known(user, x.shape)
+    return held_to_its_shape(user, x)
+
+
+@functools.cache
+def _parameters(rule: Callable[..., Any]) -> tuple[inspect.Signature, list[inspect.Parameter]]:
+    """Its signature, and the parameters that are to be handles."""
+    signature = inspect.signature(rule)
+    return signature, [each for each in signature.parameters.values() if each.annotation in (Handle, Data, Sized)]
+
+
+def _captured(builder: Builder, thing: Any, user: str) -> Any:
+    if type(thing) in (list, tuple):
+        return type(thing)(_captured(builder, each, user) for each in thing)
+    return lifted(builder, thing, user) if isinstance(thing, np.ndarray) else thing
+
+
+def _lift(user: str, builder: Builder, parameter: inspect.Parameter, given: Any) -> Any:
+    def one(thing: Any) -> Any:
+        x = thing if isinstance(thing, Handle) else lifted(builder, thing, user)
+        return sized(user, x) if parameter.annotation is Sized else x
+
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return tuple(map(one, given))
+    return None if given is None and parameter.default is None else one(given)
+
+
 def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    signature, data = _parameters(rule)
     try:
-        bound = _signature(rule).bind(*positional, **keywords)
+        bound = signature.bind(*positional, **keywords)
     except TypeError as error:
-        accepted = ", ".join(_signature(rule).parameters)
+        accepted = ", ".join(signature.parameters)
         raise UnsupportedError(f"{name}({described(positional)}): {error}. It supports only: {accepted}.") from None
-    if (out := bound.arguments.get("out")) is None:
-        return rule(*positional, **keywords)
-    bound.arguments["out"] = None
-    return write_result(name, out, rule(*bound.args, **bound.kwargs), "same_kind", broadcasts=False)
+    arguments, out = bound.arguments, bound.arguments.get("out")
+    builder = builder_of(contents([given for key, given in arguments.items() if key != "out"]))
+    if builder is None and (builder := builder_of([out])) is not None:
+        arguments.update({key: _captured(builder, given, name) for key, given in arguments.items() if key != "out"})
+    if builder is not None:
+        user = name.removeprefix("numpy.")
+        arguments.update({x.name: _lift(user, builder, x, arguments[x.name]) for x in data if x.name in arguments})
+    result = rule(*bound.args, **bound.kwargs)
+    return result if out is None else write_result(name, out, result, "same_kind", broadcasts=False)
 
 
 def call_function(function: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

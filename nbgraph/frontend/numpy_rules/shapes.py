@@ -1,7 +1,5 @@
 """Functions that move elements and compute none. Each gives a view wherever NumPy does."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,28 +20,27 @@ from nbgraph.frontend.numpy_rules.operands import (
     integers,
     known,
     memory_order,
-    pinned,
 )
-from nbgraph.frontend.numpy_rules.registry import described, implements
+from nbgraph.frontend.numpy_rules.registry import Data, described, implements
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, to_shape
-from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
-from nbgraph.graph import Shape
-from nbgraph.primitives import Broadcast, Concatenate, Copy, Count, Index, Reshape, ShapeOf, Transpose
+from nbgraph.primitives import Broadcast, Concatenate, Copy, Count, Elementwise, Index, Reshape, ShapeOf, Transpose
 
 _ALL = slice(None)
 
 
-def along(x: Handle, axis: int, item: int | slice) -> Handle:
+def along(x: Handle, axis: int, item: int | slice) -> Data:
     return index(x, (*[_ALL] * axis, item, ...))
 
 
 @implements(np.copy)
-def copy(a: Handle, order: str | None = "K") -> Handle:
+def copy(a: Handle, order: str | None = "K", subok: bool = False) -> Handle:
     return a._apply(Copy(a.dtype, memory_order("copy", a, order)))
 
 
 @implements(np.astype)
-def astype(x: Handle, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Handle:
+def astype(
+    x: Handle, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Handle:
     wanted = dtype_named(dtype, "astype")
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise UnsupportedError(f"astype: casting={casting!r} is not supported. Leave it out.")
@@ -57,25 +54,40 @@ def astype(x: Handle, dtype: Any, order: str = "K", casting: Any = "unsafe", *, 
 
 def _is_fortran(user: str, x: Handle, order: str | None) -> bool:
     if order == "K":
-        raise UnsupportedError(f"{user}: order='K' is not supported. Say 'C' or 'F'.")
+        raise DomainError(f"{user}: order='K' has no meaning here. Say 'C' or 'F'.")
     return order == "F" or memory_order(user, x, order or "C") != tuple(range(x.ndim))
 
 
 @implements(np.reshape)
-def reshape(a: Handle, shape: Any, order: str | None = "C") -> Handle:
+def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Handle:
     """`None` may stand for -1, so that the shape of a var with one unknown extent is a shape."""
+    if copy:
+        return reshape(a._apply(Copy(a.dtype, memory_order("reshape", a, order or "C"))), shape, order)
+    if copy is not None and not a._can_be_a_shape and 0 not in a.shape:
+        if not (result := reshape(a, shape, order))._shares_memory(np.may_share_memory, a):
+            raise DomainError(f"reshape: copy=False, but {a!r} lies so that shape {shape} takes a copy")
+        return result
     items = [-1 if extent is None else extent for extent in shape] if isinstance(shape, tuple | list) else shape
     if _is_fortran("reshape", a, order):
         return transpose(reshape(transpose(a), integers("reshape", "a shape in Fortran order", items)[::-1]))
     return to_shape(Reshape, "reshape", a, items)._scalar_if(a)
 
 
+def _as_it_lies(a: Handle) -> tuple[int, ...]:
+    """The order in which a ufunc would walk its axes."""
+    return a._apply(Elementwise("isnan"))._axis_order()
+
+
 def flatten(a: Handle, order: str | None = "C") -> Handle:
+    if order == "K":
+        return flatten(transpose(a, _as_it_lies(a)))
     return reshape(copy(transpose(a) if _is_fortran("flatten", a, order) else a, "C"), -1)
 
 
 @implements(np.ravel)
 def ravel(a: Handle, order: str | None = "C") -> Handle:
+    if order == "K":
+        return ravel(transpose(a, _as_it_lies(a)))
     is_view = a._lies_in("F" if _is_fortran("ravel", a, order) else "C")
     return reshape(a, -1, order) if is_view else flatten(a, order)
 
@@ -92,7 +104,7 @@ def swapaxes(a: Handle, axis1: int, axis2: int) -> Handle:
     return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-@implements(np.matrix_transpose)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
 def matrix_transpose(x: Handle, /) -> Handle:
     return swapaxes(x, -2, -1)
 
@@ -104,6 +116,12 @@ def moveaxis(a: Handle, source: Any, destination: Any) -> Handle:
         raise ShapeError(f"moveaxis: source {source} and destination {destination} must name equally many axes")
     others = (axis for axis in range(a.ndim) if axis not in old)
     return transpose(a, [old[new.index(axis)] if axis in new else next(others) for axis in range(a.ndim)])
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Handle, axis: int, start: int = 0) -> Handle:
+    source, before = axis_of("rollaxis", axis, a), a.ndim if start == a.ndim else axis_of("rollaxis", start, a)
+    return moveaxis(a, source, before - (source < before))
 
 
 @implements(np.expand_dims)
@@ -128,7 +146,7 @@ def squeeze(a: Handle, axis: Any = None) -> Handle:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Handle, shape: Any) -> Handle:
+def broadcast_to(array: Handle, shape: Any, subok: bool = False) -> Handle:
     return to_shape(Broadcast, "broadcast_to", array, shape)
 
 
@@ -138,25 +156,56 @@ def flip(m: Handle, axis: Any = None) -> Handle:
     return index(m, tuple(slice(None, None, -1) if each in axes else _ALL for each in range(m.ndim)))
 
 
-def _at_least(rank: int, x: Handle) -> Handle:
+@implements(np.fliplr)
+def fliplr(m: Handle) -> Handle:
+    return flip(m, 1)
+
+
+@implements(np.flipud)
+def flipud(m: Handle) -> Handle:
+    return flip(m, 0)
+
+
+@implements(np.rot90)
+def rot90(m: Handle, k: int = 1, axes: Any = (0, 1)) -> Handle:
+    plane, turns = axes_of("rot90", axes, m), integer("rot90", "k", k) % 4
+    if len(plane) != 2:
+        raise ShapeError(f"rot90: axes must be the two of a plane, not {axes}")
+    flipped = flip(m, [(), plane[1], plane, plane[0]][turns])
+    return swapaxes(flipped, *plane) if turns % 2 else flipped
+
+
+def at_least(rank: int, x: Handle) -> Data:
     return expand_dims(x, range(rank - x.ndim)) if x.ndim < rank else x
 
 
+def _one_or_all(arrays: Sequence[Handle]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
 @implements(np.atleast_1d)
-def atleast_1d(array: Handle, /) -> Handle:
-    return _at_least(1, array)
+def atleast_1d(*arys: Handle) -> Any:
+    return _one_or_all([at_least(1, x) for x in arys])
 
 
 @implements(np.atleast_2d)
-def atleast_2d(array: Handle, /) -> Handle:
-    return _at_least(2, array)
+def atleast_2d(*arys: Handle) -> Any:
+    return _one_or_all([at_least(2, x) for x in arys])
+
+
+@implements(np.atleast_3d)
+def atleast_3d(*arys: Handle) -> Any:
+    return _one_or_all([x if x.ndim > 2 else at_least(2, x)[..., None] for x in arys])
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, /, axis: Any = 0, out: None = None, *, dtype: Any = None) -> Handle:
+def concatenate(
+    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Handle:
     builder, operands = gather("concatenate", list(arrays))
+    dtype = getattr(out, "dtype", None) if dtype is None else dtype
     wanted = dtype_named(common_dtype(operands) if dtype is None else dtype, "concatenate")
-    if not all(np.can_cast(x.dtype, wanted, "same_kind") for x in operands if isinstance(x, Handle)):
+    if not all(np.can_cast(x.dtype, wanted, casting) for x in operands if isinstance(x, Handle)):
         raise DTypeError(f"concatenate: ({described(operands)}) cannot become {wanted}. Convert them with astype.")
     parts = [converted(builder, x, wanted, "concatenate") for x in operands]
     if axis is None:
@@ -166,41 +215,11 @@ def concatenate(arrays: Any, /, axis: Any = 0, out: None = None, *, dtype: Any =
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: int = 0, out: None = None, *, dtype: Any = None) -> Handle:
+def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Handle:
     parts = handles("stack", list(arrays))
     if len({part.shape for part in parts}) > 1:
         raise ShapeError(f"stack: ({described(parts)}) must have one shape. To join unequal ones, use concatenate.")
-    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype)
-
-
-@implements(np.vstack)
-def vstack(tup: Any, *, dtype: Any = None) -> Handle:
-    return concatenate(map(atleast_2d, handles("vstack", list(tup))), 0, dtype=dtype)
-
-
-@implements(np.hstack)
-def hstack(tup: Any, *, dtype: Any = None) -> Handle:
-    parts = [atleast_1d(part) for part in handles("hstack", list(tup))]
-    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
-
-
-@implements(np.column_stack)
-def column_stack(tup: Any) -> Handle:
-    parts = handles("column_stack", list(tup))
-    return concatenate([part if part.ndim > 1 else transpose(atleast_2d(part)) for part in parts], 1)
-
-
-@implements(np.split)
-def split(ary: Handle, indices_or_sections: Any, axis: int = 0) -> list[Handle]:
-    axis = axis_of("split", axis, ary)
-    cuts: Sequence[int] = integers("split", "indices_or_sections", indices_or_sections)
-    if np.ndim(pinned(indices_or_sections)) == 0:
-        (extent,), (sections,) = known("split", ary.shape[axis : axis + 1]), cuts
-        if sections < 1 or extent % sections:
-            raise ShapeError(f"split: axis {axis} of shape {ary.shape} does not divide into {sections} equal parts")
-        ary = held_to_its_shape("split", ary)
-        cuts = [extent // sections * section for section in range(1, sections)]
-    return [along(ary, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
+    return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
 @implements(np.roll)
@@ -222,29 +241,3 @@ def roll(a: Handle, shift: Any, axis: Any = None) -> Handle:
     if rolled is a:
         return copy(a)
     return rolled._laid_out_as(a) if a._has_fixed_shape else to_shape(Reshape, "roll", rolled, a._apply(ShapeOf()))
-
-
-@implements(np.diff)
-def diff(a: Handle, n: int = 1, axis: int = -1) -> Handle:
-    times, axis = integer("diff", "n", n), axis_of("diff", axis, a)
-    if times < 0:
-        raise DomainError(f"diff: n must not be negative, but is {times}")
-    for _ in range(times):
-        pair = [along(a, axis, slice(1, None)), along(a, axis, slice(-1))]
-        a = apply_ufunc(np.not_equal if a.dtype.kind == "b" else np.subtract, pair)
-    return a
-
-
-@implements(np.shape)
-def shape(a: Handle) -> Shape:
-    return a.shape
-
-
-@implements(np.ndim)
-def ndim(a: Handle) -> int:
-    return a.ndim
-
-
-@implements(np.size)
-def size(a: Handle, axis: Any = None) -> int:
-    return math.prod(known("size", tuple(a.shape[each] for each in axes_of("size", axis, a))))

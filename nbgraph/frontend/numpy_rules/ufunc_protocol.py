@@ -1,47 +1,91 @@
-"""`__array_ufunc__`: a ufunc's call, `reduce` or `outer`."""
+"""`__array_ufunc__`: a ufunc's call and its methods, with their keywords."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from nbgraph.errors import UnsupportedError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules import linear, reductions, unbuffered
+from nbgraph.frontend.numpy_rules import unbuffered
 from nbgraph.frontend.numpy_rules.basic_indexing import index
-from nbgraph.frontend.numpy_rules.operands import handles
+from nbgraph.frontend.numpy_rules.composite_ufuncs import composite_of
+from nbgraph.frontend.numpy_rules.linear import PRODUCTS
+from nbgraph.frontend.numpy_rules.operands import broadcast, builder_of, contents, converted, gather, handles, lifted
+from nbgraph.frontend.numpy_rules.reductions import accumulate, reduce
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule, described
-from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
-from nbgraph.loops.scalars import FUNCTIONS
+from nbgraph.frontend.numpy_rules.shapes import copy
+from nbgraph.frontend.numpy_rules.ufuncs import UFUNCS, apply_ufunc, loop_dtypes
+from nbgraph.frontend.numpy_rules.writing import write_result
 
-UFUNCS = frozenset(row.reference for row in FUNCTIONS.values() if isinstance(row.reference, np.ufunc))
+_REPEATING: dict[str, Any] = {"reduce": reduce, "accumulate": accumulate}
 
-_REDUCTIONS: dict[np.ufunc, Callable[..., Handle]] = {
-    np.add: reductions.sum_,
-    np.multiply: reductions.prod,
-    np.maximum: reductions.max_,
-    np.minimum: reductions.min_,
-    np.logical_or: reductions.any_,
-    np.logical_and: reductions.all_,
-}
+
+@functools.cache
+def _rule_of(ufunc: np.ufunc, method: str) -> Any:
+    return functools.partial(_REPEATING[method], f"{ufunc.__name__}.{method}", ufunc)
+
+
+def _unsupported(name: str, operands: Sequence[Any]) -> UnsupportedError:
+    return UnsupportedError(f"The ufunc {name}({described(operands)}) cannot be compiled. {WAY_OUT}")
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    name = ufunc.__name__ + ("" if method == "__call__" else f".{method}")
-    if method == "reduce" and ufunc in _REDUCTIONS:
-        return call_rule(name, _REDUCTIONS[ufunc], operands, {"axis": 0, **keywords})
+    if method == "__call__" and not keywords and ufunc in UFUNCS:
+        return apply_ufunc(ufunc, operands)
     if method == "at" and ufunc in UFUNCS:
         return unbuffered.at(ufunc, *operands)
-    if unknown := [keyword for keyword in keywords if keyword != "dtype" or ufunc not in UFUNCS]:
-        raise UnsupportedError(f"{name}({described(operands)}) does not support {unknown[0]}=. {WAY_OUT}")
-    if method == "__call__" and ufunc is np.matmul:
-        return linear.matmul(*operands)
-    if method == "__call__" and ufunc is np.divmod:
-        return apply_ufunc(np.floor_divide, operands), apply_ufunc(np.remainder, operands)
-    if ufunc not in UFUNCS or method not in ("__call__", "outer"):
-        raise UnsupportedError(f"The ufunc {name}({described(operands)}) cannot be compiled. {WAY_OUT}")
-    return apply_ufunc(ufunc, _crossed(*handles(name, operands)) if method == "outer" else operands, **keywords)
+    name, options = ufunc.__name__ + ("" if method == "__call__" else f".{method}"), dict(keywords)
+    outs = options.pop("out", None)
+    outs = outs if isinstance(outs, tuple) else (None,) * ufunc.nout
+    if method in _REPEATING:
+        result = call_rule(name, _rule_of(ufunc, method), operands, {**options, "out": outs[0]})
+        return result[...] if keywords.get("out") is ... else result
+    if method not in ("__call__", "outer"):
+        raise _unsupported(name, operands)
+    where, order, _ = options.pop("where", True), options.pop("order", "K"), options.pop("subok", True)
+    if builder_of(contents(operands)) is None:  # only `out` or `where` is traced
+        builder = builder_of([*outs, where])
+        assert builder is not None
+        weak = [type(x) in (bool, int, float) for x in operands]
+        operands = [x if weak[at] and not all(weak) else lifted(builder, x, name) for at, x in enumerate(operands)]
+    if method == "outer":
+        first, second = handles(name, operands)
+        operands = [index(first, (..., *[None] * second.ndim)), second]
+    results = _computed(name, ufunc, operands, options)
+    if order == "A":
+        order = "F" if all(x._lies_in("F") for x in handles(name, operands)) else "C"
+    casting, broadcasts = options.get("casting", "same_kind"), ufunc not in PRODUCTS
+    others = [x for x in (*outs, where) if x is not None and x is not True]
+    given = [
+        _new(name, x, others, order, is_array=keywords.get("out") is ...)
+        if out is None
+        else write_result(name, out, x, casting, where, broadcasts=broadcasts)
+        for x, out in zip(results, outs, strict=True)
+    ]
+    return tuple(given) if ufunc.nout > 1 else given[0]
 
 
-def _crossed(a: Handle, b: Handle) -> list[Handle]:
-    return [index(a, (..., *[None] * b.ndim)), b]
+def _computed(name: str, ufunc: np.ufunc, operands: Sequence[Any], options: Mapping[str, Any]) -> Sequence[Handle]:
+    if ufunc in PRODUCTS:
+        return [call_rule(name, PRODUCTS[ufunc], operands, options)]
+    if unknown := options.keys() - {"dtype", "casting"}:
+        raise UnsupportedError(f"{name}({described(operands)}) does not support {min(unknown)}=. {WAY_OUT}")
+    if ufunc in UFUNCS:
+        return [apply_ufunc(ufunc, operands, **options)]
+    if (rule := composite_of(ufunc)) is None:
+        raise _unsupported(name, operands)
+    builder, given = gather(name, operands)
+    dtypes = loop_dtypes(ufunc, given, **options)
+    results = rule(*broadcast(name, [converted(builder, *pair, name) for pair in zip(given, dtypes, strict=True)]))
+    return [x._as_scalar() for x in (results if ufunc.nout > 1 else [results])]
+
+
+def _new(name: str, result: Handle, others: Sequence[Any], order: str | None, *, is_array: bool) -> Handle:
+    """Other outputs and `where` have a say in its shape and layout. NumPy leaves unset what `where` skips."""
+    for other in others:
+        model = apply_ufunc(np.logical_and, [result, other])
+        result = copy(broadcast(name, [result, model])[0])._laid_out_as(model)
+    result = result if order in ("K", None) else copy(result, order)
+    return index(result, ...) if is_array else result._as_scalar()

@@ -28,6 +28,9 @@ from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
 from nbgraph.primitives.base import DTYPES, supported
 
+UFUNCS = frozenset(row.reference for row in FUNCTIONS.values() if isinstance(row.reference, np.ufunc))
+"""Those that are rows of the scalar table."""
+
 _SUPPORTED = frozenset(DTYPES)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -51,24 +54,28 @@ def promoted(function: str, things: Sequence[Any]) -> Handle:
     return elementwise(function, *gather_as(dtype, function, operands))
 
 
-def loop_dtypes(ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None) -> tuple[np.dtype, ...]:
+def loop_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None, casting: Any = "same_kind"
+) -> tuple[np.dtype, ...]:
     """The dtypes to which NumPy converts the operands."""
     kinds = [x.dtype if isinstance(x, Handle) else type(sample(x)) for x in operands]
     wanted = None if dtype is None else dtype_named(dtype, ufunc.__name__)
     try:
         resolved = ufunc.resolve_dtypes(
-            (*(BOOL if kind is bool else kind for kind in kinds), None), signature=(*[None] * ufunc.nin, wanted)
+            (*(BOOL if kind is bool else kind for kind in kinds), *[None] * ufunc.nout),
+            signature=(*[None] * ufunc.nin, *[wanted] * ufunc.nout),
+            casting=casting,
         )
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
         raise DTypeError(f"{ufunc.__name__}({described(operands)}): {error}") from None
     user = "" if _SUPPORTED.issuperset(resolved) else f"{ufunc.__name__}({described(operands)})"
-    return tuple(supported(each, user) for each in resolved[:-1])
+    return tuple(supported(each, user) for each in resolved)[: ufunc.nin]
 
 
-def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None) -> Handle:
+def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casting: Any = "same_kind") -> Handle:
     name = ufunc.__name__
     builder, operands = gather(name, things)
-    dtypes = loop_dtypes(ufunc, operands, dtype)
+    dtypes = loop_dtypes(ufunc, operands, dtype, casting)
     if ufunc in _COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
         return _compare_beyond_range(builder, ufunc, operands)
     if ufunc is np.power:
@@ -100,7 +107,7 @@ def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Ha
     exponent = converted(builder, pinned(operands[1]), dtype, "power")
     number = None if isinstance(operands[1], Handle) else pinned(operands[1])
     if number is not None and number < 0 and dtype.kind != "f":
-        raise DomainError(_NEGATIVE_POWER)
+        raise DomainError(NEGATIVE_POWER)
     if number in (3, 4):
         square = elementwise("square", base)
         return elementwise("multiply", square, base if number == 3 else square)
@@ -115,12 +122,12 @@ def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Ha
 
 
 _EASY_POWERS = {-1: "reciprocal", 0.5: "sqrt", 1: "positive", 2: "square"}
-_NEGATIVE_POWER = "power: integers to negative integer powers are not allowed. Convert the base to a float dtype."
+NEGATIVE_POWER = "power: integers to negative integer powers are not allowed. Convert the base to a float dtype."
 
 
 def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
     """The check is a step of its own, and the power may be computed or folded before it."""
-    check = builder._check(apply_ufunc(np.less, [exponent, 0]), DomainError, _NEGATIVE_POWER)
+    check = builder._check(apply_ufunc(np.less, [exponent, 0]), DomainError, NEGATIVE_POWER)
     result = elementwise("power", base, elementwise("relu", exponent))
     builder._extras[result._value] = [check]
     return result
@@ -140,7 +147,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min: Any = None, max: Any = None) -> Handle:
+def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Handle:
     """A Python integer that no element can pass is no bound at all."""
     limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
     limits = {function: limit for function, limit in limits.items() if limit is not None}
@@ -161,7 +168,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
 
 
 @implements(np.round, np.around)
-def round_(a: Handle, decimals: int = 0, out: None = None) -> Handle:
+def round_(a: Handle, decimals: int = 0, out: Any = None) -> Handle:
     places = integer("round", "decimals", decimals)
     if a.dtype.kind in "iu" and places >= 0:
         return a._apply(Copy(a.dtype))._as_scalar()

@@ -2,7 +2,7 @@
 
 import operator
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +10,16 @@ import numpy as np
 from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.operands import cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
+from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
 from nbgraph.memory.order import Order, dense, own_order
+from nbgraph.memory.views import view_from
 from nbgraph.primitives import Broadcast, Index, Primitive, Put, Reshape, Take, Transpose, Value
+from nbgraph.primitives.base import c_order
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
@@ -131,6 +135,31 @@ class Tracer(Array, Padding):
 
     def _lies_in(self, order: str) -> bool:
         return self._layout.select_axes(range(self.ndim)[:: 1 if order == "C" else -1]).is_contiguous
+
+    def _walked(self, shape: tuple[int, ...], axes: Sequence[Sequence[int]]) -> Handle:
+        own, strides = self._layout, [sum(self.strides[axis] for axis in group) for group in axes]
+        value = Tracer.new(self._builder, self._value, c_order(own.shape))
+        return self._view(Layout(shape, strides, own.dtype, own.offset), Handle._walked(value, shape, axes)._value)
+
+    def _read_only(self) -> Handle:
+        return self._view(self._layout, self._value, writeable=False)
+
+    def _shares_memory(self, test: Callable[..., bool], other: Handle) -> bool:
+        assert isinstance(other, Tracer)
+        are_given = all(isinstance(x._cell, ArgumentCell) and not x._is_scalar for x in (self, other))
+        if are_given and (self._argument != other._argument or self._cell is not other._cell):
+            raise UnsupportedError(f"{test.__name__}: how two arguments lie may differ between calls. Test it outside.")
+        if self._cell is not other._cell or self._is_scalar or other._is_scalar:
+            return False
+        if self._shift or other._shift:
+            raise UnsupportedError(f"{test.__name__}: a traced index decides where one of these views lies")
+        anywhere = np.empty(1)  # the test looks at addresses only
+        return test(view_from(anywhere, self._layout), view_from(anywhere, other._layout))
+
+    def _as_python(self) -> Any:
+        if self.dtype == np.uint64:
+            raise UnsupportedError("item(): a uint64 may not fit a traced Python int, which is signed. Use astype.")
+        return WeakScalar(cast(self._as_scalar(), np.result_type(self.dtype.type(0).item())))
 
     def _part(self, key: BasicIndex) -> Handle:
         return self._view(self._layout.indexed(key))

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,9 +83,11 @@ def test_a_rule_gives_what_numpy_gives(expression):
     assert_traces(function_of(expression), *OPERANDS.values(), exact=expression in EXACT)
 
 
-@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
-def test_every_registered_function_has_a_case(function):
-    assert any(f".{function.__name__}(" in expression for expression in EXACT + ROUNDED)
+def test_every_registered_function_has_a_case():
+    pages = [page for page in Path(__file__).parent.glob("*.py") if "refusals" not in page.name]
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    names = [f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1) for function in FUNCTIONS]
+    assert [name for name in names if f"{name}(" not in text] == []
 
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
