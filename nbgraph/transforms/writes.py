@@ -18,6 +18,7 @@ from nbgraph.primitives import (
     Primitive,
     Put,
     Reshape,
+    Transpose,
     Value,
     ViewPrimitive,
     Window,
@@ -69,18 +70,19 @@ def frame_large_writes(uses: Counter[int]) -> Callable[[Node], Node | None]:
         if (window := _plain_window(node)) is None:
             return None
         x, inner = node.inputs[:2]
-        size, maker = x.type.size or 0, x.node.operation
-        if not _WORTH_PIECES <= size <= 2 * (inner.type.size or 0) or (found := _box(window, size)) is None:
+        size, axes = x.type.size or 0, sorted(range(len(window.steps)), key=window.steps.__getitem__, reverse=True)
+        if not _WORTH_PIECES <= size <= 2 * (inner.type.size or 0) or (found := _box(window, axes, size)) is None:
             return None
-        is_fresh = isinstance(maker, Full) or (isinstance(maker, Copy | Elementwise) and uses[x.node.source] == 1)
-        if not (is_fresh or _is_stencil(inner, Value(Node(window, [x])))):
+        maker = x.node.inputs[0].node if isinstance(x.node.operation, Transpose) else x.node
+        is_fresh = isinstance(maker.operation, Copy | Elementwise) and uses[maker.source] == uses[x.node.source] == 1
+        if not (is_fresh or isinstance(maker.operation, Full) or _is_stencil(inner, Value(Node(window, [x])))):
             return None
 
         def apply(primitive: Primitive, *operands: Value) -> Value:
             return Value(Node(primitive, operands, node.source))
 
         shape, key = found
-        old = apply(Reshape(shape), x)
+        old, inner = apply(Reshape(shape), x), apply(Transpose(tuple(axes)), inner)
         for axis in reversed(range(len(shape))):
             sides = slice(key[axis].start), slice(key[axis].stop, None)
             before, after = (apply(Index.of((*key[:axis], side, *key[axis + 1 :])), old) for side in sides)
@@ -90,10 +92,10 @@ def frame_large_writes(uses: Counter[int]) -> Callable[[Node], Node | None]:
     return rule
 
 
-def _box(window: Window, size: int) -> tuple[tuple[int, ...], list[slice]] | None:
-    """A shape of so many elements, and the slices without a step that select the window from it."""
+def _box(window: Window, axes: Sequence[int], size: int) -> tuple[tuple[int, ...], list[slice]] | None:
+    """A shape of so many elements, and the slices without a step that select these axes of the window from it."""
     start, shape, key = window.start, [], []
-    for step, length in zip(window.steps, window.shape, strict=True):
+    for step, length in ((window.steps[axis], window.shape[axis]) for axis in axes):
         if step < 1 or size % step or start // step + length > size // step:
             return None
         shape.append(size // step)
