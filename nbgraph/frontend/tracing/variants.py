@@ -52,16 +52,21 @@ def trace_variant(
     for held in (bound[node].operation for node in trace.relied_on):
         if type(held) is Held:
             trace.prelude.require_unchanged(held.array)
-    recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
-    if spans and isinstance(recording, CudaRecording):
-        recording = recording.sharing(spans)
+    recording = _recorded(source, bound, options, spans)
     aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
     presented = results.present(recording, len(source.inputs))
     variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
-    return Traced(signature, variant, aliasing, _deciders(trace, source, bound, options))
+    return Traced(signature, variant, aliasing, _deciders(trace, source, bound, options, spans))
 
 
-def _deciders(trace: Trace, source: Source, bound: dict[Node, Node], options: Options) -> tuple[Decider, ...]:
+def _recorded(source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]) -> Recording:
+    recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
+    return recording.sharing(spans) if spans and isinstance(recording, CudaRecording) else recording
+
+
+def _deciders(
+    trace: Trace, source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]
+) -> tuple[Decider, ...]:
     """Plugins and allocators are for the function's own steps, so they do not see these."""
     if trace.decisions.made and options.record_level == 2:
         raise UnsupportedError(
@@ -71,7 +76,7 @@ def _deciders(trace: Trace, source: Source, bound: dict[Node, Node], options: Op
     deciders = []
     for value, number in trace.decisions.made.values():
         quiet = dataclasses.replace(options, plugins=(), allocator=None, record_level=1, check_first_run=False)
-        recording, _ = compile_source(dataclasses.replace(source, outputs=(Output(value),), effects=()), bound, quiet)
+        recording = _recorded(dataclasses.replace(source, outputs=(Output(value),), effects=()), bound, quiet, spans)
         deciders.append(Decider(dataclasses.replace(recording, returns="single"), number))
     return tuple(deciders)
 

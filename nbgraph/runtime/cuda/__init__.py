@@ -50,6 +50,7 @@ class CudaRecording(ProgramRecording):
                 "The function writes to an argument that shares memory with another, and works on several devices, "
                 "each of which would copy the two apart. Pass a copy of one, or keep to one device."
             )
+        spans = spans if self.program.updated else [span._replace(written=frozenset()) for span in spans]
         runner = Overlapping(open_gpu(self.ordinal), self.runner, spans)
         return dataclasses.replace(self, runner=runner, steps=(_host_call(runner, self.program),))
 
