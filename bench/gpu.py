@@ -45,7 +45,8 @@ def describe_machine() -> str:
 
 
 def run_tests() -> bool:
-    files = [f"tests/backends/cuda/test_{name}.py" for name in ("card", "values", "calls", "scenarios", "runtime")]
+    names = "card", "values", "calls", "scenarios", "runtime", "writes"
+    files = [f"tests/backends/cuda/test_{name}.py" for name in names]
     workers = ["-n", "8"] if importlib.util.find_spec("xdist") else []
     return (
         subprocess.run([sys.executable, "-m", "pytest", "-q", "--tb=short", *workers, *files], cwd=ROOT).returncode == 0

@@ -10,8 +10,9 @@ import pytest
 import nbgraph as ng
 from bench.check import wrong_answers
 from bench.workloads import WORKLOADS, layer_norm, softmax
-from tests.backends.cuda.cases import single
+from tests.backends.cuda.cases import single, whole
 from tests.backends.cuda.devices import jit, needs_card
+from tests.backends.cuda.writing import add_product, assert_writes_like, assign, indices, normalise
 from tests.compare import assert_behaves_like, assert_same, noise
 
 pytestmark = needs_card
@@ -49,6 +50,36 @@ def test_large_reductions_and_transposes_are_exact_on_integers(shape):
 def test_a_large_integer_product_is_exact():
     a, b = noise(1100, 70, dtype=np.int32), noise(70, 900, dtype=np.int32)
     assert_same(jit(lambda a, b: a @ b)(a, b), a @ b)
+
+
+@pytest.mark.parametrize("extent", [7, 1 << 20])
+@pytest.mark.parametrize("dtype", "?hfq")
+def test_the_last_of_a_million_repeated_indices_wins(dtype, extent):
+    values = noise(1 << 20, dtype=dtype)
+    assert_writes_like(jit(assign), assign, np.zeros(extent, dtype), indices(extent, 1 << 20), values)
+
+
+@pytest.mark.parametrize("dtype", "iQfd")
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.minimum, np.fmax], ids=lambda ufunc: ufunc.__name__)
+def test_a_million_atomics_lose_nothing(ufunc, dtype):
+    def function(x, at, values):
+        ufunc.at(x, at, values)
+
+    arguments = whole(50, 3, dtype=dtype), indices(50, 1 << 20), whole(1 << 20, 3, dtype=dtype)
+    assert_writes_like(jit(function), function, *arguments)
+
+
+@pytest.mark.parametrize("shape", [(3_000_001, 1), (70_001, 30), (300, 70_000)], ids=str)
+def test_large_accumulations_are_exact_on_integers(shape):
+    def function(x):
+        return [ufunc.accumulate(x, axis) for ufunc in (np.add, np.maximum) for axis in (0, 1)]
+
+    assert_behaves_like(jit(function), function, noise(*shape, dtype=np.int32))
+
+
+def test_large_arrays_are_updated_in_place():
+    assert_writes_like(jit(normalise), normalise, whole(70_001, 30))
+    assert_writes_like(jit(add_product), add_product, whole(1100, 900), whole(1100, 700), whole(700, 900))
 
 
 def test_only_fastmath_allows_tf32():
@@ -109,6 +140,8 @@ def test_jax_shares_memory_both_ways():
     theirs = jnp.from_dlpack(result)
     assert (itself.address, result.address) == (x.unsafe_buffer_pointer(), theirs.unsafe_buffer_pointer())
     assert (theirs == x * 2).all()
+    with pytest.raises(ng.ReadOnlyError):
+        jit(normalise)(x)
 
 
 def test_numba_shares_memory_both_ways():

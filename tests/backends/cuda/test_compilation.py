@@ -14,18 +14,21 @@ from bench.workloads import WORKLOADS
 from nbgraph.backends.cache import cached
 from nbgraph.backends.cuda import toolchain
 from nbgraph.backends.cuda.strategy import Gemm, Launch, Target, launches_of
-from nbgraph.backends.cuda.strategy.kernel import ProductKernel, TransposeKernel
+from nbgraph.backends.cuda.strategy.kernel import ProductKernel, SerialKernel, TransposeKernel
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives.base import DTYPES
 from nbgraph.runtime import cuda as runtime
 from tests.backends.cuda.cases import EXACT, PRODUCTS, ROUNDED, single
 from tests.backends.cuda.devices import IS_SIMULATED, jit, needs_extra
+from tests.backends.cuda.writing import ACCUMULATIONS, GATHERS, IN_PLACE, SCATTERS, WRITTEN_PRODUCTS, assign
 from tests.loops import test_scalars as scalars
 
 pytestmark = [needs_extra, pytest.mark.skipif(IS_SIMULATED, reason="The simulator compiles nothing")]
 
 H100, TINY = Target((9, 0), 132 * 1024), Target((9, 0), 128)
 REDUCED_IN_FLOAT64 = {"sin", "cos", "tan"}  # libdevice scales a huge angle by one float64 product
+INDEXED = {**IN_PLACE, **GATHERS, **SCATTERS, **ACCUMULATIONS}
+del INDEXED["weighted counts"]  # which cannot be planned without running
 
 
 def planned(function, *arguments, target=H100):
@@ -126,3 +129,37 @@ def test_transposes_and_integer_products_are_tiled():
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_cublas_takes_a_product_in_any_layout(name):
     assert isinstance(launches(*PRODUCTS[name])[0], Gemm)
+
+
+@pytest.mark.parametrize("name", WRITTEN_PRODUCTS)
+def test_cublas_takes_a_product_that_is_written_in_place(name):
+    assert Gemm in map(type, launches(*WRITTEN_PRODUCTS[name]))
+
+
+@pytest.mark.parametrize("name", INDEXED)
+def test_kernels_that_index_or_write_assemble_with_coherent_loads(name):
+    assert ".nc" not in ptx(*INDEXED[name], target=TINY)
+
+
+@pytest.mark.parametrize(
+    ("name", "instruction"),
+    [
+        ("many indices, of which the last wins", "red.global.max.u32"),
+        ("many floats added", "red.global.add.f32"),
+        ("many integers subtracted", "red.global.add.u64"),
+        ("the least of signed integers", "red.global.min.s32"),
+        ("the greatest of unsigned integers", "red.global.max.u64"),
+        ("the greatest of floats", "atom.global.cas.b64"),
+        ("bits flipped", "red.global.xor.b64"),
+    ],
+)
+def test_an_atomic_has_the_type_of_its_array(name, instruction):
+    assert instruction in ptx(*SCATTERS[name], target=TINY)
+
+
+def test_no_thread_takes_many_of_a_million_turns():
+    x, at = np.zeros(1 << 20), np.zeros(1 << 20, np.int64)
+    found = launches(np.cumsum, x) + launches(assign, x.copy(), at, x) + launches(assign, x > 0, at, x > 0)
+    found += launches(lambda x, at: np.add.at(x, at, 1), x, at)
+    serial = [each for each in found if isinstance(each.kernel, SerialKernel)]
+    assert max(each.arguments[each.kernel.turns.count.position] for each in serial) <= 32
