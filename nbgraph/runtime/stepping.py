@@ -136,7 +136,8 @@ class _Run:
             table = self.bases.mirrored(reads, lane)
             if blocks and step.kind != "view" and not (step.action and step.action.adopts):
                 for base in (place.buffer.base for place in step.outputs if place.buffer.base in blocks):
-                    self._fill(table, base, self.storage.allocate(base, lane))
+                    if table[base] is ABSENT:  # or else the step works in place
+                        self._fill(table, base, self.storage.allocate(base, lane))
             if self.plugins:
                 lane.finish()
                 self._tell(events.StepStarted(self.number, step, position, self._read))

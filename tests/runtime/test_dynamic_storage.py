@@ -181,3 +181,14 @@ def test_a_failure_on_any_stream_reaches_the_caller_and_holds_no_block(device, f
     assert not allocator.held
     is_armed = False
     np.testing.assert_array_equal(function(noise(9)), 2 * noise(9))
+
+
+def test_a_step_that_works_in_place_keeps_the_block_and_its_contents():
+    graph, allocator = ng.Graph(), TrackingAllocator()
+    start = graph.input("x", 3, "float32") * 2
+    last, _ = ng.scan(lambda carry, _: (carry + 1, None), start, length=2)
+    function = graph.compile(
+        [ops.elemwise("negative", x, device="cpu:0:1") for x in (start, last)], allocator=allocator
+    )
+    np.testing.assert_array_equal(function(noise(3)), [-2 * noise(3), -(2 * noise(3) + 1 + 1)])
+    assert not allocator.held
