@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from nbgraph.errors import GraphError
 from nbgraph.frontend.handle import Builder
 from nbgraph.graph import Type, nodes_of
-from nbgraph.primitives import AddUpdate, Control, Node, Stateful, Value
+from nbgraph.primitives import AddUpdate, Control, Input, Node, Stateful, Value
 from nbgraph.runtime.compiler import Source
 from nbgraph.schedule import Output
 from nbgraph.transforms import specialise
@@ -55,6 +55,12 @@ def source_of(
     nodes, extras = with_extras([*returned, *effects], builder._extras)
     notes = {node.id: builder._notes[node.id] for node in (*nodes, *(chosen or ()))}
     notes |= {node.source: builder._notes[node.source] for node in enclosed(nodes)}
+    for node in set(nodes).difference(declared):
+        if type(node.operation) is Input:
+            raise GraphError(
+                "compile: a var outside a loop depends on one in its body. Add that dependency to a var of the body.",
+                notes[node.id].line,
+            )
     needed = sorted(set(declared).intersection(nodes), key=lambda node: node.id)
     if chosen is None:
         chosen = needed

@@ -1,11 +1,12 @@
 """What enters and leaves a body: trees whose leaves have names, and the kind of value that each leaf is."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from nbgraph.errors import ArgumentError, DTypeError, ShapeError
+from nbgraph.errors import ArgumentError, DTypeError, ShapeError, users_line
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import builder_of, cast, converted, lifted, sample
@@ -149,6 +150,12 @@ def builder_for(*trees: Any) -> Builder | None:
     leaves: list[Any] = []
     flatten(trees, leaves)
     return builder_of(leaves) or current_trace()
+
+
+def located(user: str) -> str:
+    """For an error that is raised later, on another line."""
+    line = users_line()
+    return f"the {user}" + (f" at {os.path.basename(line.file)}:{line.number}" if line else "")
 
 
 def require_scalar(user: str, role: str, truth: Any) -> None:

@@ -144,7 +144,7 @@ class _Scan:
         )
         names = [name for name, leaf in self._y.leaves.items() if leaf is not None]
         ys = self._y.filled(dict(zip(names, map(builder._handle, stacks), strict=True)))
-        return self._carry if turns == 0 else carry, ys
+        return self._carry if turns == 0 and isinstance(builder, Trace) else carry, ys
 
     def _turn(self, scope: Scope, carry: Any) -> Any:
         loop, builder = self._loop, self._builder

@@ -1,11 +1,13 @@
 """A body is traced by the builder around it, on placeholders. Then its nodes are cut out as a closed graph."""
 
 import contextlib
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from nbgraph.errors import Error, GraphError, TraceError, users_line
+from nbgraph.errors import Error, GraphError, TraceError
+from nbgraph.frontend.control.leaves import located
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell
@@ -20,7 +22,7 @@ class Scope(ABC):
     """One run of the user's code for a body. It leaves the builder as it found it, but for nodes that nothing reads."""
 
     def __init__(self, user: str, builder: Builder) -> None:
-        self.user, self.builder, self._line = user, builder, users_line()
+        self.user, self.builder, self._name = user, builder, located(user)
         self.inputs: dict[Node, None] = {}
         self.outputs: list[Value] = []
         self.effects: list[Value] = []
@@ -51,9 +53,9 @@ class Scope(ABC):
 
     def leak(self) -> Error:
         return TraceError(
-            f"A value that was made in the body of the {self.user} at {self._line and self._line.brief} is used "
-            "outside that run of the body, where it stands for no data. Return it from the body, or write it into an "
-            "array, and do not keep it in a variable, an attribute or a list outside."
+            f"A value that was made in the body of {self._name} is used outside that run of the body, where it stands "
+            "for no data. Return it from the body, or write it into an array, and do not keep it in a variable, an "
+            "attribute or a list outside."
         )
 
     def _reach(self) -> tuple[list[Node], list[Value], list[Value]]:
@@ -63,12 +65,12 @@ class Scope(ABC):
             value = pending.pop()
             if not (self.owns(node := value.node) or isinstance(node.operation, Full)):
                 outer.add(value)
-            elif node not in nodes and node not in self.inputs:
+            elif node not in nodes:
                 nodes.add(node)
                 more = [extra for output in node.outputs for extra in self.builder._extras.get(output, ())]
                 extras.update(more)
                 pending += (*node.inputs, *more)
-        return sorted(nodes, key=lambda node: node.id), _in_order(outer), _in_order(extras)
+        return sorted(nodes - self.inputs.keys(), key=lambda node: node.id), _in_order(outer), _in_order(extras)
 
 
 def _in_order(values: set[Value]) -> list[Value]:
@@ -125,7 +127,8 @@ class _TraceScope(Scope):
     def running(self) -> Iterator[None]:
         trace, carried = self.builder, self._writes.cells
         outer = trace.effects, trace.journal
-        first, journal = len(trace.made), {cell: (cell.value, cell.layout) for cell in carried}
+        first, twins = len(trace.made), len(trace.twins)
+        journal = {cell: (cell.value, cell.layout) for cell in carried}
         trace.effects, trace.journal = self.effects, journal
         try:
             for cell, (value, layout) in carried.items():
@@ -136,6 +139,7 @@ class _TraceScope(Scope):
         finally:
             trace.effects, trace.journal = outer
             self._withdraw(first)
+            self._part_twins(twins)
             written = {cell: state for cell, state in journal.items() if not self.made(cell)}
             for cell, state in written.items():
                 cell.become(*state)
@@ -147,6 +151,13 @@ class _TraceScope(Scope):
         """A write over all of a cell may have left it with another shape."""
         value, _ = cell.contents(self.builder._emit)
         return value if value.type == type else self.builder._emit(Reshape(type.extents), value)
+
+    def _part_twins(self, first: int) -> None:
+        """What the body made is gone, and the next run would take it for an outer array."""
+        twins = self.builder.twins
+        for cell in list(filter(self.made, itertools.islice(reversed(twins), len(twins) - first))):
+            for twin in twins.pop(cell):
+                del twins[twin][cell]
 
     def _withdraw(self, first: int) -> None:
         """The tracers that the body made may be alive in a closure, but must not be used any more."""

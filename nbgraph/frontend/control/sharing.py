@@ -4,11 +4,13 @@ Memory that a carry would have changed is *spoiled*: reading it is an error. A r
 it may be in Python, so that a write to either spoils the other.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any
 
-from nbgraph.errors import Error, UnsupportedError, users_line
+from nbgraph.errors import UnsupportedError
+from nbgraph.frontend.control.leaves import located
 from nbgraph.frontend.tracing.cells import Cell
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
@@ -39,11 +41,6 @@ def sharers(state: State) -> list[list[str]]:
     return [names for names in groups.values() if len(names) > 1]
 
 
-def _refusal(user: str, text: str) -> Callable[[], Error]:
-    line = users_line()
-    return lambda: UnsupportedError(text.format(f"the {user} at {line and line.brief}"))
-
-
 def guard_turn(user: str, trace: Trace, state: State, changed: Collection[str], written: Collection[Cell]) -> bool:
     """For a turn that changes these carries in place and writes to these outer cells. Tells if it spoiled any more."""
     for names in sharers(state):
@@ -61,11 +58,11 @@ def guard_turn(user: str, trace: Trace, state: State, changed: Collection[str], 
     spoiled = {x: name for name in changed for x in state[name] if isinstance(x, Cell) and x.doubt is None}
     for cell, name in spoiled.items():
         text = (
-            f"An array is needed that {{}} gets as {name.replace('{', '{{').replace('}', '}}')}, and changes in place "
-            "without returning it in that position. A compiled loop leaves such an array as it was, so nothing else "
-            "may use it, and it must not be an argument. Pass a .copy() of it as the carry."
+            f"An array is needed that {located(user)} gets as {name}, and changes in place without returning it in "
+            "that position. A compiled loop leaves such an array as it was, so nothing else may use it, and it must "
+            "not be an argument. Pass a .copy() of it as the carry."
         )
-        trace.spoil(cell, _refusal(user, text))
+        trace.spoil(cell, functools.partial(UnsupportedError, text))
     return bool(spoiled)
 
 
@@ -77,10 +74,10 @@ def entangle(user: str, results: Mapping[str, Any], outcomes: Collection[State])
     pairs = {(cells.get(name), x) for state in outcomes for name in state for x in state[name] if isinstance(x, Cell)}
     for names in (names for state in outcomes for names in sharers(state)):
         pairs.update(itertools.combinations([cells[name] for name in names if name in cells], 2))
-    refusal = _refusal(
-        user,
-        "A result of {} may share memory with another array, which only a call decides. One of the two is written to, "
-        "and the other is an argument or is used afterwards. Take a .copy() of the result.",
+    refusal = functools.partial(
+        UnsupportedError,
+        f"A result of {located(user)} may share memory with another array, which only a call decides. One of the two "
+        "is written to, and the other is an argument or is used afterwards. Take a .copy() of the result.",
     )
     twins = results[next(iter(cells))]._builder.twins
     for a, b in pairs:

@@ -108,7 +108,8 @@ class Tracer(Array, Padding):
         """A scalar lacks an array's shortcuts, which show in `(-0.0) ** 0.5` and in the dtype of `True ** 2`."""
         if not self._is_scalar:
             return super().__pow__(exponent)
-        may_be_root = isinstance(exponent, float | np.floating) and (isinstance(exponent, Handle) or exponent == 0.5)
+        is_unknown = isinstance(exponent, Handle | WeakScalar)
+        may_be_root = isinstance(exponent, float | np.floating) and (is_unknown or exponent == 0.5)
         return promoted("power", [self, exponent]) if may_be_root else np.power(self, exponent)
 
     def __setitem__(self, key: Any, value: Any) -> None:

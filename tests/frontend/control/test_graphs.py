@@ -71,7 +71,7 @@ def test_checks_and_dependencies_in_a_body_run_with_it():
 
     def step(total, i):
         total = total + table[i]
-        graph.add_dependency(total, ng.host_call(lambda array: seen.append(int(array)) or 0, 0, i))
+        graph.add_dependency(i, ng.host_call(lambda array: seen.append(int(array)) or 0, 0, i))
         return total, None
 
     function = graph.compile(ng.scan(step, 0.0, indices)[0])
@@ -117,6 +117,14 @@ def test_a_var_of_a_body_cannot_be_used_outside_it():
     for var in kept:
         with pytest.raises(ng.TraceError, match="made in the body of the scan"):
             graph.compile(var + 1)
+
+
+def test_a_var_outside_cannot_depend_on_one_in_a_body():
+    graph = ng.Graph()
+    xs, start = declared(graph)
+    last, _ = ng.scan(lambda c, x: (c + x, graph.add_dependency(start, x)), start, xs)
+    with pytest.raises(ng.GraphError, match="depends on one in its body"):
+        graph.compile(last)
 
 
 def test_a_body_cannot_update_a_shared_value():

@@ -55,7 +55,11 @@ def test_a_number_is_weak_beside_arrays_and_scalars(number, dtype):
 
 
 def test_a_counter_is_an_exponent():
-    assert_traces(lambda x: ng.scan(lambda i, _: (i + 1, (x**i, 0.5**i, 2**i)), 0, length=4), noise(3), exact=False)
+    assert_traces(
+        lambda x: ng.scan(lambda i, _: (i + 1, (x**i, 0.5**i, 2**i, abs(x[0]) ** (i / 2))), 0, length=4),
+        noise(3),
+        exact=False,
+    )
 
 
 def test_zero_takes_the_dtype_that_it_meets():
