@@ -34,7 +34,7 @@ def rewrite(
     """Offers each node, once its inputs are rewritten, to each rule in turn.
 
     A rule gives `None`, another node, or the existing values that the node's outputs equal. A value in `equal`
-    becomes whatever the earlier one that it names has become.
+    becomes the one that it names, or what has become of that.
 
     A new node is later than all old ones. So that a write stays behind the readers of what it overwrites, it is made
     anew once any node has been.
@@ -43,7 +43,7 @@ def rewrite(
     has_changed = False
     for old in nodes_of(values):
         if equal and (earlier := equal.get(Value(old))):
-            new[Value(old)] = new[earlier]
+            new[Value(old)], has_changed = new.get(earlier, earlier), True
             continue
         inputs = tuple(map(new.__getitem__, old.inputs))
         is_moved = has_changed and old.operation.overwrites

@@ -21,6 +21,7 @@ from nbgraph.primitives import (
     ViewPrimitive,
 )
 from nbgraph.primitives.interpreter import evaluate
+from nbgraph.transforms.invariants import hoist_invariants
 from nbgraph.transforms.writes import frame_large_writes, without_dead_writes
 
 Rule = Callable[[Node], Node | None]
@@ -34,7 +35,9 @@ _ADD, _MULTIPLY = Elementwise("add"), Elementwise("multiply")
 
 def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
     """Only nodes of equal placement become one."""
-    merged = rewrite(outputs, [fold_uniform, fold_constants, drop_passed_check, merge_equal_nodes(placement)])
+    merged = rewrite(
+        outputs, [fold_uniform, fold_constants, drop_passed_check, hoist_invariants, merge_equal_nodes(placement)]
+    )
     outputs = [merged[output] for output in outputs]
     nodes = nodes_of(outputs)
     if not any(type(node.operation) is Put or node.operation == _MULTIPLY for node in nodes):
