@@ -7,7 +7,7 @@ import numpy as np
 from nbgraph.errors import DomainError, DTypeError, IndexingError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.basic_indexing import ALL, index
-from nbgraph.frontend.numpy_rules.masks import flattened, masked, nonzero_of
+from nbgraph.frontend.numpy_rules.masks import coordinates, flattened, masked
 from nbgraph.frontend.numpy_rules.operands import axis_of, broadcast, cast, handles, integer, pinned
 from nbgraph.frontend.numpy_rules.places import take
 from nbgraph.frontend.numpy_rules.positions import counting, extent_of, filled, guarded, surely_lies_in
@@ -28,7 +28,8 @@ def in_c_order(x: Handle) -> Handle:
 def nonzero(a: Handle) -> tuple[Handle, ...]:
     if not a.ndim:
         raise ShapeError(f"nonzero: {a!r} has no axis. Give it one with np.atleast_1d.")
-    return tuple(nonzero_of(cast(a, BOOL)))
+    mask = cast(a, BOOL)
+    return tuple(masked(coordinates(mask, axis), mask) for axis in range(a.ndim))
 
 
 @implements(np.flatnonzero)

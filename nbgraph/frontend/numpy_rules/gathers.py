@@ -8,9 +8,8 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, Error, IndexingError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.basic_indexing import ALL
 from nbgraph.frontend.numpy_rules.counting import in_c_order
-from nbgraph.frontend.numpy_rules.masks import flattened
+from nbgraph.frontend.numpy_rules.masks import flattened, on_axis
 from nbgraph.frontend.numpy_rules.operands import (
     axis_of,
     broadcast,
@@ -80,15 +79,11 @@ def _along_axis(user: str, x: Handle, indices: Handle, axis: int) -> Place:
     if indices.ndim != x.ndim:
         raise ShapeError(f"{user}: the indices, {indices!r}, must have as many axes as {x!r}. Use keepdims=True.")
     key = [
-        checked(indices, x, axis) if each == axis else _on_axis(counting(x, extent_of(x, each)), each, x.ndim)
+        checked(indices, x, axis) if each == axis else on_axis(counting(x, extent_of(x, each)), each, x.ndim)
         for each in range(x.ndim)
     ]
     require_broadcasting([each.shape for each in key])
     return Place(x, broadcast(user, key))
-
-
-def _on_axis(row: Any, axis: int, rank: int) -> Any:
-    return row[tuple(ALL if each == axis else None for each in range(rank))]
 
 
 @implements(np.take_along_axis)
@@ -142,7 +137,7 @@ def ix_(*args: Any) -> tuple[Any, ...]:
     if any(np.ndim(row) != 1 for row in rows):
         raise ShapeError("ix_: each sequence must have one axis")
     rows = [np.nonzero(row)[0] if row.dtype == BOOL else row for row in rows]
-    return tuple(_on_axis(row, axis, len(rows)) for axis, row in enumerate(rows))
+    return tuple(on_axis(row, axis, len(rows)) for axis, row in enumerate(rows))
 
 
 def _direction(user: str, order: str) -> int:

@@ -13,38 +13,69 @@ from nbgraph.frontend.numpy_rules.basic_indexing import (
     resolved,
     view_at,
 )
-from nbgraph.frontend.numpy_rules.masks import Selected
+from nbgraph.frontend.numpy_rules.masks import Selected, mask_behind
 from nbgraph.frontend.numpy_rules.places import Cut, Place, entry, is_array
+from nbgraph.frontend.numpy_rules.positions import position
 from nbgraph.frontend.numpy_rules.writing import assign, stored
+from nbgraph.primitives import Index
 
-_USER = "assignment"
+_USER, _INT = "assignment", frozenset({int})
 
 
 def entries_of(key: Any) -> tuple[Any, ...]:
     return tuple(map(entry, key)) if isinstance(key, tuple) else (entry(key),)
 
 
+def _plain_element(x: Handle, key: Any) -> tuple[int, ...] | None:
+    """The key, if it is a plain int for each axis. An unrolled loop has a great many, so they take a short way."""
+    items = key if type(key) is tuple else (key,)
+    return items if _INT.issuperset(map(type, items)) and len(items) == x.ndim else None
+
+
+def _cut(x: Handle, entries: tuple[Any, ...]) -> Cut:
+    """`x[np.nonzero(mask)]` is `x[mask]`, which needs no length."""
+    axis = next(at for at, item in enumerate(entries) if type(item) is not slice)
+    mask = mask_behind(entries[axis:])
+    if mask is not None and mask.shape == x.shape[axis : axis + mask.ndim]:
+        entries = (*entries[:axis], mask, *entries[axis + mask.ndim :])
+    return Cut.of(x, entries)
+
+
 def select(x: Handle, key: Any) -> Handle:
+    if (element := _plain_element(x, key)) is not None:
+        return x._apply(Index(element))._as_scalar()
     entries = entries_of(key)
     if not any(map(is_array, entries)):
         return index(x, entries)
-    if isinstance((cut := Cut.of(x, entries)).mask, Handle):
+    if isinstance((cut := _cut(x, entries)).mask, Handle):
         return x._builder._selection(Selected.of(cut))
     result = Place.of(x, cut).read()
     return result if any(item is ... for item in entries) else result._as_scalar()
 
 
 def assign_at(x: Handle, key: Any, value: Any) -> None:
-    entries = entries_of(key)
     if x._can_be_a_shape:
-        x._write(_USER, x)
-    if any(map(is_array, entries)):
-        _assign_advanced(x, Cut.of(x, entries), value)
-        return
+        x._write(_USER, x)  # which refuses
+    if (element := _plain_element(x, key)) is not None:
+        for axis, item in enumerate(element):
+            position(item, x, axis)
+        x._part(element)._write(_USER, _one_number(x, value))
+    elif any(map(is_array, entries := entries_of(key))):
+        _assign_advanced(x, _cut(x, entries), value)
+    else:
+        _assign_basic(x, entries, value)
+
+
+def _one_number(x: Handle, value: Any) -> Handle:
+    if (number := stored(_USER, x, value, is_element=True)).ndim:
+        raise ShapeError(f"{_USER}: one element cannot take a sequence of shape {number.shape}. Give it one number.")
+    return number
+
+
+def _assign_basic(x: Handle, entries: tuple[Any, ...], value: Any) -> None:
     items = resolved(x, expanded(x, entries))
-    is_element = are_integers(items) and not any(item is ... for item in entries)
-    if is_element and (value := stored(_USER, x, value, is_element=True)).ndim:
-        raise ShapeError(f"{_USER}: one element cannot take a sequence of shape {value.shape}. Give it one number.")
+    if is_element := are_integers(items) and not any(item is ... for item in entries):
+        value = _one_number(x, value)
     if not any(map(is_traced, items)):
         assign(_USER, x._part(tuple(items)), value)
     elif is_element:

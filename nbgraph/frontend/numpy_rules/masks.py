@@ -1,6 +1,5 @@
 """What a traced mask selects. Its length is data, so as much as possible is done on all the elements instead."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,29 +8,36 @@ import numpy as np
 from nbgraph.errors import ShapeError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.basic_indexing import ALL, from_front, index, to_front
-from nbgraph.frontend.numpy_rules.operands import cast
+from nbgraph.frontend.numpy_rules.operands import broadcast, cast
 from nbgraph.frontend.numpy_rules.places import Cut, Place, take
-from nbgraph.frontend.numpy_rules.positions import counting, extent_of, filled, guarded, unravelled
+from nbgraph.frontend.numpy_rules.positions import counting, extent_of, filled, guarded
 from nbgraph.frontend.numpy_rules.reductions import count_nonzero
+from nbgraph.frontend.numpy_rules.shape_values import to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, where
 from nbgraph.frontend.numpy_rules.writing import assign, stored
 from nbgraph.loops.numbers import INT64
-from nbgraph.primitives import Cumulate, Put, Reshape
+from nbgraph.primitives import Cumulate, Put, Reshape, ShapeOf
 
 
 def flattened(x: Handle) -> Handle:
     return x if x.ndim == 1 else x._apply(Reshape((-1,)))
 
 
-def numbered(mask: Handle) -> tuple[Handle, list[Any]]:
-    """The number of each element in C order, and the extents by which such a number is unravelled."""
-    extents: list[Any] = [extent_of(mask, axis) for axis in range(mask.ndim)]
-    return counting(mask, math.prod(extents)), extents
+def coordinates(x: Handle, axis: int) -> Handle:
+    """Each element's index along this axis."""
+    row = counting(x, extent_of(x, axis))
+    return row if x.ndim == 1 else broadcast("indexing", [on_axis(row, axis, x.ndim), x])[0]
+
+
+def on_axis(row: Any, axis: int, rank: int) -> Any:
+    return row[tuple(ALL if each == axis else None for each in range(rank))]
 
 
 def ranks(mask: Handle) -> Handle:
-    """For each element in C order, the position in the selection of the last chosen one up to it."""
-    return apply_ufunc(np.subtract, [cast(flattened(mask), INT64)._apply(Cumulate("add", 0)), 1])
+    """For each element, the position in the selection of the last chosen one up to it."""
+    counts = cast(flattened(mask), INT64)._apply(Cumulate("add", 0))
+    shape = mask.shape if mask._has_fixed_shape else mask._apply(ShapeOf())
+    return apply_ufunc(np.subtract, [counts if mask.ndim == 1 else to_shape(Reshape, "indexing", counts, shape), 1])
 
 
 class Selected(NamedTuple):
@@ -85,15 +91,14 @@ class Selected(NamedTuple):
     def packed(self, stop: int | Handle | None = None) -> Handle:
         """The selection up to `stop`. With none it is as long as it could be, and arbitrary after its end."""
         if self.values.ndim == self.mask.ndim:
-            return index(self._to_the_front(flattened(self.values)), slice(stop))
-        numbers, extents = numbered(self.mask)
-        found = index(self._to_the_front(numbers), slice(stop))
-        return Place(to_front(self.values, self.axes), unravelled(found, extents), self.at).read()
+            return self._compacted(self.values, stop)
+        found = [self._compacted(coordinates(self.mask, axis), stop) for axis in range(self.mask.ndim)]
+        return Place(to_front(self.values, self.axes), found, self.at).read()
 
-    def _to_the_front(self, row: Handle) -> Handle:
+    def _compacted(self, values: Handle, stop: int | Handle | None) -> Handle:
         """If any element is left out, then the last place is free to take all those."""
-        places = where(flattened(self.mask), ranks(self.mask), -1)
-        return filled(row, 0, row.dtype, extent_of(row, 0))._apply(Put(1), row, places)
+        row = filled(values, 0, values.dtype, extent_of(flattened(self.mask), 0))
+        return index(row._apply(Put(1), values, where(self.mask, ranks(self.mask), -1)), slice(stop))
 
     def decided(self) -> Handle:
         return self.packed(self.mask._builder._decided("Selecting by a mask", self.length()))
@@ -109,7 +114,7 @@ class Selected(NamedTuple):
     def _dealt(self, user: str, value: Handle) -> Any:
         """Its items, each in the place of the chosen element whose turn it is."""
         axis, other = value.ndim - self.after - 1, value._pending
-        turns: Any = ranks(self.mask)._apply(Reshape(self.mask._value.type.extents))
+        turns: Any = ranks(self.mask)
         length: Any
         if other is not None and other.at == axis:
             value, length = other.packed(), other.length()
@@ -129,6 +134,14 @@ def masked(x: Handle, mask: Handle, at: int = 0) -> Handle:
     return x._builder._selection(Selected(x, mask, at))
 
 
-def nonzero_of(mask: Handle) -> Sequence[Handle]:
-    numbers, extents = numbered(mask)
-    return unravelled(masked(numbers, flattened(mask)), extents)
+def mask_behind(indices: Sequence[Any]) -> Handle | None:
+    """The mask whose `np.nonzero` the first of these are, if nothing has needed their length."""
+    selections = [item._pending if isinstance(item, Handle) else None for item in indices]
+    if (first := selections[0]) is None or len(selections) < first.mask.ndim:
+        return None
+    original = first.mask._builder._facts.original
+    for axis, each in enumerate(selections[: first.mask.ndim]):
+        wanted = coordinates(first.mask, axis), first.mask
+        if each is None or any(original(a._value) != original(b._value) for a, b in zip(each[:2], wanted, strict=True)):
+            return None
+    return first.mask

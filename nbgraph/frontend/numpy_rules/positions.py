@@ -55,10 +55,10 @@ def checked(indices: Handle, x: Handle, axis: int) -> Handle:
 def position(item: Any, x: Handle, axis: int) -> int | Handle:
     """One integer of any kind."""
     extent = x.shape[axis]
-    if isinstance(item, Deferred):
-        item = item._as_index(extent)
-    if isinstance(item, Handle):
-        return checked(item, x, axis)
+    if type(item) is not int:
+        item = item._as_index(extent) if isinstance(item, Deferred) else item
+        if isinstance(item, Handle):
+            return checked(item, x, axis)
     number = operator.index(item)
     if extent is not None and not -extent <= number < extent:
         raise IndexingError(_out_of_bounds(f"index {number}", x, axis))

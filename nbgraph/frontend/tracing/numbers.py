@@ -93,8 +93,10 @@ class TracedNumber(Deferred):
         """It stays a run-time value only if that is likely to spare traces: not as `n - 1` beside `range(n)`."""
         trace, prelude = self._builder, self._builder.open_prelude(self)
         is_settled = self._parameters <= prelude.specialised or len(trace.numbers) > _MOST_RUN_TIME_INDICES
-        if is_settled or extent is None or not -extent <= self._number < extent:
+        if is_settled or extent is None:
             return int(self._pinned())
+        if not -extent <= self._number < extent:  # which is no error in a body that does not run
+            return self._as_handle(INT64) if trace._is_in_body else int(self._pinned())
         prelude.require(f"{-extent} <= {self._name} < {extent}")
         index = self._as_handle(INT64)
         trace._facts.promise(index._value, -extent, extent - 1)

@@ -80,6 +80,10 @@ def test_a_python_int_is_an_index_at_run_time():
         compiled(x, 5)
 
 
+def test_a_python_int_may_be_out_of_range_in_a_branch_that_is_not_taken():
+    assert_compiles(lambda x, i: ng.cond(x[0] > 9, lambda: x[i], lambda: x[0]), noise(3), 7)
+
+
 def test_an_int_that_the_trace_is_specialised_on_is_a_plain_index():
     _, result = traced(lambda x, n: sum(x[n - 1 - k] for k in range(n - 1)), noise(5), 4)
     assert not any(isinstance(node.operation, Take) for node in nodes_of([result._value]))
