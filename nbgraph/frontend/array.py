@@ -84,7 +84,7 @@ class Array(Handle, NDArrayOperatorsMixin):
         raise UnsupportedAttributeError(f"ndarray.{name} is not supported on {self!r}. {WAY_OUT}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not name.startswith("_") and hasattr(np.ndarray, name):
+        if not name.startswith("_") and name != "flat" and hasattr(np.ndarray, name):
             raise UnsupportedAttributeError(
                 f"Assigning to .{name} of {self!r} is not supported. Make the new array with reshape, astype or where."
             )
@@ -175,7 +175,7 @@ class Array(Handle, NDArrayOperatorsMixin):
     sort, partition, conj = _in_place(np.sort), _in_place(np.partition), conjugate
 
     take, put, choose, nonzero = map(_method, (np.take, np.put, np.choose, np.nonzero))
-    flat = property(flat.Flat)
+    flat = property(flat.Flat, flat.fill)
 
     def compress(self, condition: Any, *positional: Any, **keywords: Any) -> Any:
         return call_function(np.compress, (condition, self, *positional), keywords)

@@ -68,10 +68,14 @@ def _tallied(bins: Handle, weights: Handle | None, length: int | Handle) -> Hand
     return filled(bins, 0, amounts.dtype, length)._apply(Put(1, function="add"), amounts, bins)
 
 
-def _natural(user: str, what: str, x: Handle) -> Any:
+def as_int64(user: str, x: Handle) -> Any:
     if x.dtype.kind == "f":
-        raise DTypeError(f"{user}: {what} must be integers, not {x!r}. Convert them with astype.")
-    whole: Any = cast(x, INT64)
+        raise DTypeError(f"{user} takes integers here, not {x!r}. Convert them with astype.")
+    return cast(x, INT64)
+
+
+def _natural(user: str, what: str, x: Handle) -> Any:
+    whole = as_int64(user, x)
     if surely_lies_in(whole, 0, np.inf):
         return whole
     return guarded(whole, whole < 0, DomainError, f"{user}: {what} must not be negative")
@@ -87,12 +91,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Handle:
     if length < 0:
         raise DomainError(f"bincount: minlength must not be negative, but is {length}")
     bins = _natural("bincount", "the elements", x)
-    if x.shape == (0,) or surely_lies_in(bins, -np.inf, length - 1):
-        pass
-    elif length and x._builder._is_in_body:
+    may_exceed = x.shape != (0,) and not surely_lies_in(bins, -np.inf, length - 1)
+    if may_exceed and length and x._builder._is_in_body:
         message = f"bincount: inside a loop or a branch every element must be below minlength={length}. Raise that."
         bins = guarded(bins, bins >= length, ShapeError, message)
-    else:
+    elif may_exceed:
         padded = bins if x._has_fixed_shape else np.concatenate([bins, [-1]])
         length = x._builder._decided("bincount", np.maximum(padded.max() + 1, length))
     return _tallied(bins, cast(given[0], _FLOAT64) if given and x.shape != (0,) else None, length)

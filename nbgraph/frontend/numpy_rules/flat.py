@@ -1,5 +1,6 @@
 """An array as one row in C order, whatever its strides: `x.flat`, and the functions that write to it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -20,7 +21,7 @@ from nbgraph.primitives import Copy, Reshape
 
 
 def _size(user: str, x: Handle) -> int:
-    return int(np.prod(known(user, x.shape)))
+    return math.prod(known(user, x.shape))
 
 
 def _is_a_row(x: Handle) -> bool:
@@ -46,7 +47,7 @@ def _repeated(user: str, target: Handle, values: Any, turns: Any) -> Handle | No
 
 def _write(user: str, place: Place, values: Any) -> None:
     shape = known(user, place.shape)
-    turns = counting(place.view, int(np.prod(shape)))._apply(Reshape(shape))
+    turns = counting(place.view, math.prod(shape))._apply(Reshape(shape))
     if (new := _repeated(user, place.view, values, turns)) is not None:
         place.write(user, new)
 
@@ -92,6 +93,11 @@ class Flat:
         raise TraceError(f"The .flat of {self.base!r} can only be indexed and iterated over. Use .ravel().")
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __array__
+
+
+def fill(x: Handle, values: Any) -> None:
+    """`x.flat = values`."""
+    Flat(x)[:] = values
 
 
 @implements(np.put)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, Error, IndexingError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.counting import in_c_order
+from nbgraph.frontend.numpy_rules.counting import as_int64, in_c_order
 from nbgraph.frontend.numpy_rules.masks import flattened, on_axis
 from nbgraph.frontend.numpy_rules.operands import (
     axis_of,
@@ -19,12 +19,13 @@ from nbgraph.frontend.numpy_rules.operands import (
     gather,
     handles,
     integers,
+    lifted,
     sample,
 )
 from nbgraph.frontend.numpy_rules.places import Place, entry, require_broadcasting, take
 from nbgraph.frontend.numpy_rules.positions import checked, counting, extent_of, guarded, surely_lies_in, unravelled
 from nbgraph.frontend.numpy_rules.registry import implements
-from nbgraph.frontend.numpy_rules.writing import assign, target_of
+from nbgraph.frontend.numpy_rules.writing import assign, fitted, target_of
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.primitives import Copy, Elementwise
 
@@ -98,7 +99,9 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
     user = "put_along_axis"
     x, chosen = handles(user, [target_of(user, arr), indices])
     if axis is None:
-        np.put(x, *broadcast(user, handles(user, [_along_axis(user, flattened(x), chosen, 0).indices[0], values])))  # type: ignore[arg-type]
+        place = _along_axis(user, flattened(x), chosen, 0)
+        target: Any = x
+        target.flat[place.indices[0]] = fitted(user, x, values, place.shape)
     else:
         _along_axis(user, x, chosen, axis_of(user, axis, x)).write(user, values)
 
@@ -120,9 +123,8 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Handl
     builder, (selector, *operands) = gather("choose", [a, *choices])
     if not operands:
         raise ShapeError("choose needs at least one choice")
-    if np.result_type(selector.dtype if isinstance(selector, Handle) else sample(selector)).kind == "f":
-        raise DTypeError(f"choose: the indices must be integers, not {a!r}. Convert them with astype.")
-    numbers = _below("choose", "an index", converted(builder, selector, INT64, "choose"), len(operands), mode)
+    selector = selector if isinstance(selector, Handle) else lifted(builder, selector, "choose")
+    numbers = _below("choose", "an index", as_int64("choose", selector), len(operands), mode)
     dtype = common_dtype(operands)
     *others, result = (converted(builder, operand, dtype, "choose") for operand in operands)
     for number, other in enumerate(others or [result]):
@@ -150,15 +152,13 @@ def _direction(user: str, order: str) -> int:
 def unravel_index(indices: Handle, shape: Any, order: str = "C") -> tuple[Handle, ...]:
     user = "unravel_index"
     extents, step = integers(user, "shape", shape), _direction(user, order)
-    numbers = _below(
-        user, "an index", _whole(user, indices, integers_for(user, indices, indices)), math.prod(extents), "raise"
-    )
+    numbers = _below(user, "an index", as_int64(user, indices), math.prod(extents), "raise")
     copy = numbers._apply(Copy(INT64, tuple(range(numbers.ndim))))._as_scalar()
     return tuple(unravelled(copy, extents[::step])[::step]) if extents else ()
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Handle:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Any:
     user = "ravel_multi_index"
     extents, step, parts = integers(user, "dims", dims), _direction(user, order), handles(user, list(multi_index))
     modes: Sequence[str] = [mode] * len(extents) if isinstance(mode, str) else mode
@@ -166,6 +166,6 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
         raise ShapeError(f"{user}: the shape {extents} needs {len(extents)} arrays of indices, and a mode or as many")
     total: Any = 0
     for axis in range(len(extents))[::step]:
-        numbers = _whole(user, parts[axis], integers_for(user, parts[axis], parts[axis]))
+        numbers = as_int64(user, parts[axis])
         total = total * extents[axis] + _below(user, f"an index for axis {axis}", numbers, extents[axis], modes[axis])
-    return total  # type: ignore[no-any-return]
+    return total

@@ -69,7 +69,8 @@ class Selected(NamedTuple):
         return index(self.mask, (..., *[None] * self.after)) if self.after else self.mask
 
     def length(self) -> Handle:
-        return count_nonzero(self.mask)
+        count: Handle = count_nonzero(self.mask)
+        return count
 
     def snapshot(self) -> "Selected":
         """Later writes to the array or the mask do not reach it."""

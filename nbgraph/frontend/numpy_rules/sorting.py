@@ -23,7 +23,11 @@ def _arranged(function: Any, a: Data, axis: Any, **options: Any) -> Data:
     user = function.__name__
     x, axis = (a.ravel(), 0) if axis is None else (a, axis_of(user, axis, a))
     (result,) = on_host(user, x, **options, axis=axis)
-    return result if user.startswith("arg") else result._laid_out_as(x)
+    if not user.startswith("arg"):
+        return result._laid_out_as(x)
+    if x._has_fixed_shape:
+        x._builder._facts.promise(result._value, 0, max(x.shape[axis] - 1, 0))
+    return result
 
 
 def _register_sort(function: Any) -> None:

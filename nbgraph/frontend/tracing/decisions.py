@@ -11,6 +11,7 @@ import numpy as np
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import ShapeError, TraceError
 from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc
 from nbgraph.frontend.sources import enclosed
 from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
@@ -50,7 +51,7 @@ class Decisions:
             at = len(self.made)
             number = self._known[at] if at < len(self._known) else self._evaluated(trace, value)
             self.made[original] = Decision(value, number)
-            trace._check(np.not_equal(scalar, number), ShapeError, f"{user}: {_UNSTEADY}")  # type: ignore[call-overload]
+            trace._check(apply_ufunc(np.not_equal, [scalar, number]), ShapeError, f"{user}: {_UNSTEADY}")
         return self.made[original].number
 
     def _evaluated(self, trace: "Trace", value: Value) -> Any:

@@ -14,6 +14,7 @@ from nbgraph.frontend.facts import Interval
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.numpy_rules.operands import axes_of
+from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, where
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.weak import WeakScalar
 
@@ -22,9 +23,18 @@ if TYPE_CHECKING:
 
 _POINTWISE = (np.where, np.clip, np.round, np.around, np.copy, np.astype, np.nan_to_num, np.isclose)
 _LIKENESSES = (np.zeros_like, np.ones_like, np.full_like)
-_NEUTRAL = {np.sum: 0, np.prod: 1, np.any: 0, np.all: 1, np.count_nonzero: 0, np.nansum: 0, np.nanprod: 1}
+_NEUTRAL: dict[Any, float] = {
+    np.sum: 0,
+    np.prod: 1,
+    np.any: 0,
+    np.all: 1,
+    np.count_nonzero: 0,
+    np.nansum: 0,
+    np.nanprod: 1,
+}
 _LOWEST, _HIGHEST = (np.min, np.amin), (np.max, np.amax)
-_REDUCTIONS = (*_NEUTRAL, *_LOWEST, *_HIGHEST, np.ptp, np.mean, np.var, np.std)
+_AVERAGES = (np.mean, np.var, np.std, np.nanmean, np.nanvar, np.nanstd)
+_REDUCTIONS = (*_NEUTRAL, *_LOWEST, *_HIGHEST, *_AVERAGES, np.ptp)
 
 _signature = functools.cache(inspect.signature)
 
@@ -75,13 +85,13 @@ class Selection(Tracer):
         return Selection(self._builder, self._pending._replace(values=values))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **keywords: Any) -> Any:
-        is_pointwise = method == "__call__" and ufunc.signature is None and "where" not in keywords
-        is_lazy = is_pointwise and all(type(target) is Selection for target in out or ())
+        is_pointwise = method == "__call__" and ufunc.signature is None and keywords.keys() <= {"dtype", "casting"}
+        is_lazy = is_pointwise and out is not ... and all(type(target) is Selection for target in out or ())
         lead, dense = _densely([*operands, *(out or ())]) if is_lazy else (None, [])
         if lead is None:
             return Tracer.__array_ufunc__(self, ufunc, method, *operands, out=out, **keywords)
         if ufunc is np.power and type(operands[1]) is Selection and dense[1].dtype.kind == "i":
-            dense[1] = np.where(lead._pending.spread_mask, dense[1], 0)  # type: ignore[call-overload]
+            dense[1] = where(lead._pending.spread_mask, dense[1], 0)
         results = ufunc(*dense, **keywords)
         given = out or tuple(map(lead._with, results if ufunc.nout > 1 else [results]))
         return given if ufunc.nout > 1 else given[0]
@@ -89,8 +99,7 @@ class Selection(Tracer):
     def __array_function__(self, function: Any, types: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         if function in _REDUCTIONS:
             options = _signature(function).bind(*positional, **keywords).arguments
-            accepted = {"axis", "keepdims", "ddof", *["dtype"] * (function in _NEUTRAL)}
-            if options.pop("a") is self and options.keys() <= accepted:
+            if options.pop("a") is self and options.keys() <= {"axis", "keepdims", "ddof", "dtype"}:
                 return self._reduced(function, **options)
         elif function in (*_POINTWISE, *_LIKENESSES) and _is_pointwise(function, positional, keywords):
             lead, dense = _densely([*positional, *keywords.values()])
@@ -115,7 +124,7 @@ class Selection(Tracer):
     def astype(self, dtype: Any, *positional: Any, copy: bool = True, **keywords: Any) -> Any:
         if positional or keywords or not copy:
             return Tracer.astype(self, dtype, *positional, copy=copy, **keywords)
-        return np.astype(self, dtype)  # type: ignore[call-overload]
+        return self.__array_function__(np.astype, (), (self, dtype), {})
 
     def copy(self, order: str = "C") -> Any:
         return np.copy(self) if self.ndim == 1 or order == "K" else Tracer.copy(self, order)
@@ -148,30 +157,16 @@ def _densely(things: Sequence[Any]) -> tuple[Selection | None, list[Any]]:
     return lead, dense
 
 
-def _reduced(function: Any, selected: Selected, axes: tuple[int, ...], ddof: float = 0, **options: Any) -> Any:
+def _reduced(function: Any, selected: Selected, axes: tuple[int, ...], **options: Any) -> Any:
     """Over axes of the values that include all of the mask's."""
-    values: Any = selected.values
-    dtype, mask = values.dtype, selected.spread_mask
-
-    def over_chosen(function: Any, values: Any, neutral: float) -> Any:
-        return function(np.where(mask, values, values.dtype.type(neutral)), axis=axes, **options)  # type: ignore[call-overload]
-
-    if function in _NEUTRAL:
-        return over_chosen(function, values, _NEUTRAL[function])
+    values, mask, dtype = selected.values, selected.spread_mask, selected.values.dtype
+    if function in _AVERAGES:
+        return function(values, axis=axes, where=mask, **options)
     if function is np.ptp:
         return _reduced(np.max, selected, axes) - _reduced(np.min, selected, axes)
-    count: Any = selected.length()
-    if function in (*_LOWEST, *_HIGHEST):
+    if (neutral := _NEUTRAL.get(function)) is None:
         message = f"{function.__name__}: the mask selects nothing, so there is no answer. Test mask.any() with ng.cond."
-        values._builder._check(count == 0, ShapeError, message)
-        low, high = (-np.inf, np.inf) if dtype.kind == "f" else Interval.of(dtype)
-        return over_chosen(function, values, high if function in _LOWEST else low)
-    dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
-    values = values.astype(dtype, copy=False)
-    count = count * math.prod(values.shape[axis] for axis in axes if axis not in selected.axes)
-    mean = over_chosen(np.sum, values, 0) / count.astype(dtype)
-    if function is np.mean:
-        return mean
-    squares = over_chosen(np.sum, np.square(values - np.expand_dims(mean, axes)), 0)
-    variance = squares / np.maximum(count - ddof, 0).astype(dtype)
-    return variance if function is np.var else np.sqrt(variance)
+        values._builder._check(apply_ufunc(np.equal, [selected.length(), 0]), ShapeError, message)
+        low, high = (-math.inf, math.inf) if dtype.kind == "f" else Interval.of(dtype)
+        neutral = high if function in _LOWEST else low
+    return function(where(mask, values, dtype.type(neutral)), axis=axes, **options)

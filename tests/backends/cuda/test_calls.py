@@ -258,3 +258,17 @@ def test_arrays_that_the_device_cannot_read_are_refused():
 def test_a_missing_device_is_named():
     with pytest.raises(ng.DeviceError, match="no device 'cuda:99'"):
         ng.jit(lambda x: x + 1, device="cuda:99")(single(3))
+
+
+@pytest.mark.parametrize("place", [np.copy, ng.to_device])
+def test_lengths_follow_from_the_data_on_the_device(place):
+    def choose(x):
+        x -= 1
+        return x[x > 0], x[x < 0][::-1] * 2
+
+    compiled = jit(choose)
+    for row in ([2.0, -1.0, 3.0, 0.0], [2.0, 2.0, 2.0, -4.0], [0.0, 0.0, 1.0, 5.0]):
+        x = place(np.array(row))
+        backwards = x[::-1] if place is np.copy else x.view(Layout((4,), (-8,), x.dtype, 24))
+        for got, want in zip(compiled(backwards), choose(np.array(row)[::-1]), strict=True):
+            assert_same(got if place is np.copy else got.to_numpy(), want)

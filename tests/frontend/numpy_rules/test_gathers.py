@@ -25,6 +25,13 @@ READS = [
     lambda x, i: (np.bincount(abs(i[0])), np.bincount(i[1], x[0, :3], 7), np.bincount(i[0] > 0), np.bincount(i[0, :0])),
 ]
 
+HISTOGRAMS = [
+    lambda x, i: (np.histogram(x), np.histogram(i, 3), np.histogram(x[0, :1], 2), np.histogram(x[:0], 2)),
+    lambda x, i: (np.histogram(x, 4, (-1, 1), True), np.histogram(x, 3, (x.min(), 2), weights=x)),
+    lambda x, i: (np.histogram(i, [0, 1, 3]), np.histogram(x, np.sort(x[0]), weights=x), np.histogram_bin_edges(x, 3)),
+    lambda x, i: (np.repeat(x[:3], abs(i[0]), 0), np.repeat(x, i[0, 0], 1), np.repeat(x[0, :3], i[1])),
+]
+
 
 def flat_writes(x, i):
     x.flat[i] = [1, 2, 3, 4]
@@ -33,12 +40,14 @@ def flat_writes(x, i):
     x.flat[8::5] = x[1, :2]
     x.flat[x.ravel() < -1] = [6, 7]
     x.flat[:] += 1
+    x[2:].flat = x[0, :3]
 
 
 WRITES = [
     flat_writes,
     lambda x, i: (x.put(i, [1, 2]), np.put(x, i * 9, x[3], "wrap"), np.put(x, 77, 3, "clip"), np.put(x, i, [])),
     lambda x, i: (np.put_along_axis(x[:2], i, x[2, :3], 1), np.put_along_axis(x[:, 1:4], i[:1], 8, 0)),
+    lambda x, i: (np.put_along_axis(y := x.copy(), i[1], x[0, :3], None), np.copyto(x, y)),
     lambda x, i: (np.putmask(x, x > 0, x[0, :3]), np.putmask(x, x.ravel() < 0, 2), np.place(x, x == 2, [5, 6, 7])),
     lambda x, i: (np.copyto(x, x[::-1], where=x > 0), np.copyto(x[:2, :3], i), np.copyto(x[3], 2.5, "unsafe")),
     lambda x, i: (np.fill_diagonal(x, [1, 2, 3]), np.fill_diagonal(x.T[:, :2], x[3, 0], wrap=True)),
@@ -56,13 +65,13 @@ def arrays():
     return noise(4, 5), np.asfortranarray(noise(4, 5, dtype=np.float32)), noise(4, 10, dtype=np.int16)[::-1, ::2]
 
 
-@pytest.mark.parametrize("function", READS)
+@pytest.mark.parametrize("function", READS + HISTOGRAMS)
 def test_a_read_gives_what_numpy_gives(function):
     for x in arrays():
         assert_traces(function, x, INDICES, exact=function in READS)
 
 
-@pytest.mark.parametrize("function", [READS[0], READS[2], READS[9], READS[11]])
+@pytest.mark.parametrize("function", [READS[0], READS[2], READS[9], READS[11], HISTOGRAMS[1], HISTOGRAMS[3]])
 def test_a_compiled_read_has_numpys_axis_order(function):
     assert_compiles(function, np.asfortranarray(noise(4, 5)), INDICES, exact=function in READS)
 
@@ -77,7 +86,7 @@ def test_a_write_changes_what_numpy_changes(function):
         assert_traces(on_a_copy, x, INDICES)
 
 
-@pytest.mark.parametrize("function", [WRITES[0], WRITES[3], WRITES[7]])
+@pytest.mark.parametrize("function", [WRITES[0], WRITES[4], WRITES[8]])
 def test_a_compiled_write_changes_the_argument(function):
     assert_writes(lambda x, i: (function(x, i), None)[1], np.asfortranarray(noise(4, 5, dtype=np.float32)), INDICES)
 
@@ -129,8 +138,11 @@ def test_in_a_loop_bincount_has_its_minlength():
         lambda x, i: np.bincount(i[0]),
         lambda x, i: np.bincount(x[0]),
         lambda x, i: np.bincount(i[1], x[0]),
+        lambda x, i: np.repeat(x[0, :3], i[0]),
         lambda x, i: np.compress(i.ravel(), x[0]),
         lambda x, i: np.nonzero(x[0, 0]),
+        lambda x, i: np.histogram(x + np.inf),
+        lambda x, i: np.histogram(x, i[0]),
         lambda x, i: np.copyto(i, x[0, 0]),
         lambda x, i: np.copyto(i, 2.5),
         lambda x, i: np.putmask(i, i > 0, x),

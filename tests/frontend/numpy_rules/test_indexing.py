@@ -123,6 +123,8 @@ def test_plain_indices_and_masks_are_held_by_reference():
         (lambda x, i: x[i[0] + 1] + x[i[0] + 1], 1),
         (lambda x, i: x[i] + x[1:][i], 2),
         (lambda x, i: x[x.argmax()] + x[i % 5] + x[np.clip(i, -5, 4)], 0),
+        (lambda x, i: x[np.argsort(x)[::-1]], 0),
+        (lambda x, i: x[1:][np.argsort(x)], 1),
         (lambda x, i: x[1:][x.argmax()], 1),
         (lambda x, i: x[i % 5 + 1], 1),
         (lambda x, i: x[(i % 5 * 100).astype(np.int8) // 100 + 3], 0),

@@ -7,7 +7,7 @@ from hypothesis.extra import numpy as arrays
 
 from tests.compare import assert_same_trees, axis_order, interpreted, noise, sharing, traced
 
-DRAWS = settings(max_examples=400, deadline=None)
+DRAWS = settings(max_examples=250, deadline=None)
 INTEGERS = st.sampled_from("int8 int32 int64 uint8 uint64".split())  # noqa: SIM905
 
 

@@ -59,7 +59,7 @@ REFUSALS = [
     (lambda x: np.fft.fft(x), TypeError, r"numpy.fft.fft\(float64\[3, 4\]\) cannot be compiled.*host_call"),
     (lambda x: np.quantile(x, 0.5, weights=x), TypeError, "'weights'.*supports only"),
     (lambda x: x.tobytes(), AttributeError, "ndarray.tobytes is not supported"),
-    (lambda x: setattr(x * 1, "flat", 0), AttributeError, r"Assigning to \.flat"),
+    (lambda x: setattr(x * 1, "shape", 0), AttributeError, r"Assigning to \.shape"),
     (lambda x: setattr(x * 1, "shape", (12,)), AttributeError, r"Assigning to \.shape.*reshape"),
     (lambda x: np.exp(x[0], out=TABLE), TypeError, "into a plain array"),
     (lambda x: TABLE.__setitem__(0, x[0, 0]), TypeError, "into a plain array"),

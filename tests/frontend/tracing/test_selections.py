@@ -46,6 +46,7 @@ LAZY = [
     lambda x: [getattr(x[x < 0], name)() for name in ("sum", "prod", "mean", "min", "max", "any", "all", "var", "std")],
     lambda x: [f(x[x[:, 1] > 0], axis=0, keepdims=True) for f in (np.sum, np.mean, np.min, np.ptp, np.count_nonzero)],
     lambda x: (x[:, x[0] > 0].std(ddof=1), np.var(x[:, x[0] > 0], 1), x[x > 0].sum(dtype=np.float32)),
+    lambda x: [f(np.where(x > 1, np.nan, x)[x > 0]) for f in (np.nansum, np.nanmean, np.nanstd)],
     lambda x: (x[x > 99].sum(), x[x > 99].prod(), x[x > 99].all(), x[x > 99]),
     lambda x: (x[x > 0].sum() / x[x > 0].size, x[x[:, 0] > 0].size, x * np.size(x[x > 0])),
     lambda x: (np.nonzero(x > 0), np.where(x[0]), np.flatnonzero(x), x[x.sum() > 0], x[x.sum() <= 0, 1]),
@@ -123,6 +124,17 @@ def test_selections_work_in_the_body_of_a_loop():
         return ng.scan(step, x, x[:3] - 1)
 
     assert_compiles(relax, noise(20), exact=False)
+
+
+def test_gradients_pass_through_selections_and_not_through_what_they_leave_out():
+    def loss(x, w):
+        y = x.copy()
+        y[x < 0] = w * x[x < 0] ** 2
+        return (w * np.log(x[x > 0])).mean() + y.sum() + x[x > 0][::-1][0]
+
+    by_x, by_w = ng.grad(loss, (0, 1))(np.array([-2.0, 1.0, 0.0, 4.0]), np.float64(3))
+    assert_same(by_x, np.array([-12, 2.5, 1, 2.375]), exact=False)
+    assert_same(by_w, np.log(2) + 4, exact=False)
 
 
 def test_what_takes_a_certain_length_checks_it_on_each_call():
