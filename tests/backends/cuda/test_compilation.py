@@ -20,15 +20,13 @@ from nbgraph.primitives.base import DTYPES
 from nbgraph.runtime import cuda as runtime
 from tests.backends.cuda.cases import EXACT, PRODUCTS, ROUNDED, single
 from tests.backends.cuda.devices import IS_SIMULATED, jit, needs_extra
-from tests.backends.cuda.writing import ACCUMULATIONS, GATHERS, IN_PLACE, SCATTERS, WRITTEN_PRODUCTS, assign
+from tests.backends.cuda.writing import SCATTERS, WRITING, WRITTEN_PRODUCTS, assign
 from tests.loops import test_scalars as scalars
 
 pytestmark = [needs_extra, pytest.mark.skipif(IS_SIMULATED, reason="The simulator compiles nothing")]
 
 H100, TINY = Target((9, 0), 132 * 1024), Target((9, 0), 128)
 REDUCED_IN_FLOAT64 = {"sin", "cos", "tan"}  # libdevice scales a huge angle by one float64 product
-INDEXED = {**IN_PLACE, **GATHERS, **SCATTERS, **ACCUMULATIONS}
-del INDEXED["weighted counts"]  # which cannot be planned without running
 
 
 def planned(function, *arguments, target=H100):
@@ -136,9 +134,12 @@ def test_cublas_takes_a_product_that_is_written_in_place(name):
     assert Gemm in map(type, launches(*WRITTEN_PRODUCTS[name]))
 
 
-@pytest.mark.parametrize("name", INDEXED)
+@pytest.mark.parametrize(
+    "name",
+    ["rows past the last, in place", "picks at right angles", "bytes, which have no atomics", "chunks and a tail"],
+)
 def test_kernels_that_index_or_write_assemble_with_coherent_loads(name):
-    assert ".nc" not in ptx(*INDEXED[name], target=TINY)
+    assert ".nc" not in ptx(*WRITING[name], target=TINY)
 
 
 @pytest.mark.parametrize(

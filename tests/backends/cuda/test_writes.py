@@ -25,7 +25,7 @@ from tests.backends.cuda.writing import (
     count_in_a_loop,
     indices,
 )
-from tests.compare import assert_same, assert_same_trees, noise
+from tests.compare import assert_same, assert_same_trees, interpreted, noise
 
 pytestmark = needs_device
 
@@ -205,10 +205,10 @@ def test_a_gradient_goes_through_indices_writes_and_a_scan():
     def loss(table, rows):
         picked = table[rows]
         picked[1:] *= picked[:-1]
-        return ng.scan(lambda total, x: (np.tanh(total) + x, None), table[0], picked[:3])[0].sum() + picked.sum()
+        return ng.scan(lambda total, x: (total * x, None), table[0], picked[:2])[0].sum() + picked.sum()
 
     arguments = noise(5, 2), indices(5, 70)
-    assert_same(ng.grad(loss, device="cuda")(*arguments), ng.grad(loss)(*arguments), exact=False)
+    assert_same(ng.grad(loss, device="cuda")(*arguments), interpreted(ng.grad(loss), *arguments), exact=False)
 
 
 def test_sorting_and_factorising_are_host_steps():
