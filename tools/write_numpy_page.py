@@ -78,7 +78,7 @@ matrix raises `ng.LinAlgError`, which is an `np.linalg.LinAlgError`.
 | `reduce` with `where` | a ufunc whose order matters, such as `subtract` |
 | `shares_memory`, `may_share_memory` | views of two arguments, which may lie otherwise in the next call |
 | `broadcast_arrays`, `meshgrid(copy=False)` | writing to a result that repeats elements |
-| `linalg.lstsq` | when it runs: a tall matrix that lacks full rank, for which the residuals change their shape |
+| `polyfit`, `intersect1d`, `setdiff1d` | `full`, `cov`, `assume_unique` and `return_indices` |
 | `linalg.qr`, `linalg.cond` | `mode="raw"`, and norms other than 2 and -2 |
 
 A `Var` may have extents of `None` wherever a rule does not build on them. Elsewhere the error names the function.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, LinAlgError, ShapeError, UnsupportedError
+from nbgraph.errors import DomainError, LinAlgError, ShapeError
 from nbgraph.graph import Shape, Type
 from nbgraph.loops.numbers import INT64
 from nbgraph.primitives.base import agreed, broadcast_shape, listed
@@ -116,10 +116,4 @@ class Routine(Hosted):
         except np.linalg.LinAlgError as error:
             raise LinAlgError(f"{self.name}: {error}", self.line) from None
         for result, array in zip(results, returned if isinstance(returned, tuple) else [returned], strict=True):
-            if result.shape != np.shape(array):
-                raise UnsupportedError(
-                    f"{self.name}: the matrix lacks full rank, which changes the shape of the residuals. "
-                    "Multiply by np.linalg.pinv of it.",
-                    self.line,
-                )
-            result[...] = array
+            result[...] = array if np.size(array) else 0  # `lstsq` has no residuals unless the rank is full

@@ -19,6 +19,7 @@ from nbgraph.frontend.numpy_rules import (  # noqa: F401
     reductions,
     repeating,
     searching,
+    sets,
     shapes,
     sorting,
     statistics,

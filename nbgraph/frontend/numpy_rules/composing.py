@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, DTypeError, Error, IndexingError
+from nbgraph.errors import DomainError, DTypeError, Error, IndexingError, TraceError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.operands import broadcast, cast, converted, gather, known, memory_order
+from nbgraph.frontend.numpy_rules.operands import broadcast, cast, contents, converted, gather, known, memory_order
 from nbgraph.frontend.numpy_rules.registry import Data
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 from nbgraph.frontend.numpy_rules.shapes import along, concatenate, copy, moveaxis
@@ -31,7 +31,9 @@ def asked(user: str, function: Callable[..., Any], *positional: Any, **keywords:
 
 
 def plain(user: str, beside: Handle, thing: Any) -> np.ndarray:
-    """A copy of an argument whose elements the rule builds on. A traced one raises its own error."""
+    """A copy of an argument whose elements the rule builds on."""
+    if any(isinstance(part, Handle) for part in contents([thing])):
+        raise TraceError(f"{user}: where the elements go depends on the data here. Give plain integers, or use a mask.")
     array = np.asarray(asked(user, np.array, thing))
     if isinstance(thing, np.ndarray):
         beside._builder._rely_on(thing)

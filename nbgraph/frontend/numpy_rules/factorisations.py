@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import DomainError, LinAlgError, UnsupportedError
+from nbgraph.errors import DomainError, DTypeError, LinAlgError, UnsupportedError
 from nbgraph.frontend.numpy_rules.composing import asked, inexact, on_host, plain
-from nbgraph.frontend.numpy_rules.operands import axes_of, cast, common_dtype, known, pinned
+from nbgraph.frontend.numpy_rules.operands import axes_of, cast, common_dtype, integer, known, pinned
 from nbgraph.frontend.numpy_rules.reductions import with_axes_kept
-from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, described, implements
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, Sized, described, implements
 
 _LAPACK = "the factorisation"
 
@@ -24,7 +24,7 @@ def _routine(function: Any, *operands: Data, **options: Any) -> list[Data]:
     floats = list(map(inexact, operands))
     results = on_host(f"linalg.{function.__name__}", *(cast(x, common_dtype(floats)) for x in floats), **options)
     if max(x.ndim for x in floats) > 3:  # the axes of a stack keep their order in memory
-        stack = sum(x.sum((-2, -1)) for x in floats)._axis_order()  # type: ignore[union-attr]
+        stack = functools.reduce(np.add, (x.sum((-2, -1)) for x in floats))._axis_order()
         results = [x._builder._handle(x._value, (*stack, *range(len(stack), x.ndim))) for x in results]
     return [x._as_scalar() for x in results]
 
@@ -101,12 +101,27 @@ def pinv(a: Data, rcond: Any = None, hermitian: bool = False, **rtol: Any) -> Da
 
 
 @implements(np.linalg.lstsq, host_step=_LAPACK)
-def lstsq(a: Data, b: Data, rcond: Any = None) -> Any:
+def lstsq(a: Sized, b: Data, rcond: Any = None) -> Any:
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise LinAlgError(f"linalg.lstsq takes a matrix, and a vector or a matrix, not ({described([a, b])})")
     sides = b[:, None] if b.ndim == 1 else b
-    x, *others = _routine(np.linalg.lstsq, a, sides, rcond=None if rcond is None else float(rcond))
-    return x[:, 0] if b.ndim == 1 else x, *others
+    x, residuals, rank, values = _routine(np.linalg.lstsq, a, sides, rcond=None if rcond is None else float(rcond))
+    has_residuals = np.full_like(residuals, rank == x.shape[0], bool)  # the selection costs nothing unless it is used
+    return x[:, 0] if b.ndim == 1 else x, residuals[has_residuals], rank, values
+
+
+@implements(np.polyfit, host_step=_LAPACK)
+def polyfit(x: Sized, y: Sized, deg: Any, rcond: Any = None, *, w: Data = None) -> Data:
+    """Columns of equal length keep the equations well conditioned."""
+    if (degree := integer("polyfit", "deg", deg)) < 0 or x.ndim != 1 or y.shape[:1] != x.shape or not x.size:
+        raise DTypeError(
+            f"polyfit takes points, a row of values for each, and a degree, not ({described([x, y])}, {deg})"
+        )
+    x, y, weights = x + 0.0, y + 0.0, 1.0 if w is None else w
+    powers = (np.vander(x, degree + 1).T * weights).T
+    lengths = np.sqrt(np.square(powers).sum(0))
+    scaled = lstsq(powers / lengths, (y.T * weights).T, len(x) * np.finfo(x.dtype).eps if rcond is None else rcond)[0]
+    return (scaled.T / lengths).T
 
 
 @implements(np.linalg.matrix_rank, host_step=_LAPACK)

@@ -7,10 +7,10 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, ShapeError
 from nbgraph.frontend.handle import Builder
-from nbgraph.frontend.numpy_rules.composing import asked, in_order_of, measured, plain, rearranged
+from nbgraph.frontend.numpy_rules.composing import asked, in_order, in_order_of, measured, plain, rearranged
 from nbgraph.frontend.numpy_rules.operands import axis_of, builder_of, contents, handles, integers, lifted, pinned
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
-from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, expand_dims
+from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, expand_dims, stack
 from nbgraph.frontend.numpy_rules.writing import fitted
 
 
@@ -148,3 +148,18 @@ def insert(arr: Sized, obj: Any, values: Any, axis: Any = None) -> Data:
     new = fitted("insert", x, values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     sources = np.insert(np.arange(extent), positions, np.arange(extent, extent + count))
     return in_order_of(rearranged(concatenate([x, new], axis), sources, axis), x)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Sized, *args: Any, **kwargs: Any) -> Data:
+    """The loop unrolls, as one that the user wrote would."""
+    at = axis_of("apply_along_axis", axis, arr)
+    rows = np.moveaxis(arr, at, -1)
+    if 0 in (outer := rows.shape[:-1]):
+        raise ShapeError(f"apply_along_axis: shape {arr.shape} has no row along axis {axis}, so the result has no type")
+    _, first, *others = handles(
+        "apply_along_axis", [arr, *(func1d(rows[i], *args, **kwargs) for i in np.ndindex(outer))]
+    )
+    results = [first, *(fitted("apply_along_axis", first, each, first.shape) for each in others)]
+    whole = in_order(stack(results)).reshape((*outer, *first.shape))
+    return np.moveaxis(whole, range(len(outer), whole.ndim), range(at, at + first.ndim))

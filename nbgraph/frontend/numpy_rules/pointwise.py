@@ -1,5 +1,6 @@
 """Elementwise functions that are no ufuncs, and comparisons of whole arrays."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.frontend.numpy_rules.composing import in_order, inexact
-from nbgraph.frontend.numpy_rules.operands import broadcast, cast, common_dtype, converted, gather
+from nbgraph.frontend.numpy_rules.operands import broadcast, cast, common_dtype, converted, gather, handles
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
 from nbgraph.frontend.numpy_rules.writing import assign
 from nbgraph.loops.numbers import BOOL
@@ -26,6 +27,22 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Data:
     for test, value in reversed(list(zip(operands, values, strict=False))):
         result = np.where(test, value, result)  # type: ignore[call-overload]
     return in_order(result)
+
+
+@implements(np.piecewise)
+def piecewise(x: Data, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Data:
+    is_one = np.isscalar(condlist) or (x.ndim and not isinstance(condlist[0], list | np.ndarray))
+    tests: list[Data] = [
+        cast(test, BOOL) for test in handles("piecewise", [x, *([condlist] if is_one else condlist)])[1:]
+    ]
+    if len(funclist) == len(tests) + 1:
+        tests.append(~functools.reduce(np.logical_or, tests))
+    if len(funclist) != len(tests):
+        raise ShapeError(f"piecewise: {len(tests)} conditions need as many functions, or one more, not {len(funclist)}")
+    result: Data = np.zeros_like(x)
+    for test, function in zip(tests, funclist, strict=True):
+        result[test] = function(x[test], *args, **kw) if callable(function) else function
+    return result
 
 
 @implements(np.nan_to_num)

@@ -7,8 +7,8 @@ import numpy as np
 
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.composing import asked, inexact
-from nbgraph.frontend.numpy_rules.operands import axes_of, known
-from nbgraph.frontend.numpy_rules.registry import implements
+from nbgraph.frontend.numpy_rules.operands import axes_of, integer, known
+from nbgraph.frontend.numpy_rules.registry import Sized, implements
 from nbgraph.graph import Shape
 
 
@@ -55,3 +55,15 @@ def shares_memory(a: Handle, b: Handle, /, max_work: Any = None) -> bool:
 @implements(np.may_share_memory)
 def may_share_memory(a: Handle, b: Handle, /, max_work: Any = None) -> bool:
     return a._shares_memory(np.may_share_memory, b)
+
+
+def _register_by_shape(function: Any) -> None:
+    @implements(function)
+    def indices(arr: Sized, k: Any = 0) -> Any:
+        offset = [integer(function.__name__, "k", k)] if k else []
+        return asked(function.__name__, function, np.broadcast_to(0, arr.shape), *offset)
+
+
+_register_by_shape(np.diag_indices_from)
+_register_by_shape(np.tril_indices_from)
+_register_by_shape(np.triu_indices_from)

@@ -221,5 +221,6 @@ def ptp(a: Data, axis: Any = None, out: Any = None, keepdims: bool = False) -> D
 
 
 @implements(np.count_nonzero)
-def count_nonzero(a: Data, axis: Any = None, *, keepdims: bool = False) -> Data:
-    return reduce("count_nonzero", np.add, cast(a, BOOL), axis, keepdims=keepdims)
+def count_nonzero(a: Data, axis: Any = None, *, keepdims: bool = False) -> Handle:
+    count: Handle = reduce("count_nonzero", np.add, cast(a, BOOL), axis, keepdims=keepdims)
+    return count

@@ -1,10 +1,10 @@
-"""The gradients of NumPy's factorisations. One that reads a triangle of its matrix has a gradient only there."""
+"""The gradients of sorting and factorisations. One that reads a triangle of its matrix has a gradient only there."""
 
 from collections.abc import Callable
 from typing import Any
 
 from nbgraph.errors import UnsupportedError
-from nbgraph.primitives import Routine
+from nbgraph.primitives import Put, Routine, Take
 from nbgraph.transforms.gradients.rules import CUT_OFF, unbroadcast
 from nbgraph.transforms.gradients.sweep import Pulled, Step, rule, through
 from nbgraph.transforms.gradients.terms import Term, where
@@ -85,7 +85,21 @@ def _svd(routine: Routine, step: Step) -> Pulled:
     return [total]
 
 
+def _rearranged(routine: Routine, step: Step) -> Pulled:
+    """The element of each rank gets the cotangent of the result that has that rank. Equal ones rank as they lie."""
+    (x, *_), axis = step.operands, dict(routine.options)["axis"]
+
+    def by_rank(values: Term) -> list[Term]:
+        order = values.apply(Routine("argsort", (("kind", "stable"), ("axis", axis)), reads=1, line=routine.line))
+        return [order if each == axis else x.tape.positions(x.shape, each) for each in range(x.ndim)]
+
+    ranked = step.g if routine.function == "sort" else step.g.apply(Take(x.ndim), *by_rank(step.y))
+    return [x.like(0).apply(Put(x.ndim), ranked, *by_rank(x))]
+
+
 GRADIENTS: dict[str, Callable[[Routine, Step], Pulled]] = {
+    "sort": _rearranged,
+    "partition": _rearranged,
     "linalg.solve": _solve,
     "linalg.inv": lambda routine, step: [-step.y.mT @ step.g @ step.y.mT],
     "linalg.det": lambda routine, step: _log_determinant(routine, step.operands[0], step.g * step.y),

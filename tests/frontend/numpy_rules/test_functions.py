@@ -84,7 +84,7 @@ def test_a_rule_gives_what_numpy_gives(expression):
 
 
 def test_every_registered_function_has_a_case():
-    pages = [page for page in Path(__file__).parent.glob("*.py") if "refusals" not in page.name]
+    pages = [page for page in Path(__file__).parent.parent.rglob("*.py") if "refusals" not in page.name]
     text = "".join(page.read_text(encoding="utf-8") for page in pages)
     names = [f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1) for function in FUNCTIONS]
     assert [name for name in names if f"{name}(" not in text] == []

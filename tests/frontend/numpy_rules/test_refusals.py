@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
-from tests.compare import assert_same, noise
+from tests.compare import assert_same, noise, traced
 
 TABLE = np.arange(4.0)
 TABLES = {"ramp": TABLE}
@@ -58,6 +58,50 @@ REFUSALS = [
     (lambda x: x + np.ma.array(TABLE), TypeError, "MaskedArray"),
     (lambda x: np.fft.fft(x), TypeError, r"numpy.fft.fft\(float64\[3, 4\]\) cannot be compiled.*host_call"),
     (lambda x: np.quantile(x, 0.5, weights=x), TypeError, "'weights'.*supports only"),
+    (lambda x: np.add.reduceat(x, [0, 1]), TypeError, "ufunc add.reduceat.*host_call"),
+    (lambda x: np.linalg.eig(x), TypeError, "linalg.eig.*host_call"),
+    (lambda x: np.add(x, x, signature="dd->d"), TypeError, "does not support signature="),
+    (lambda x: np.add(x, x > 0, casting="no"), TypeError, "add.*casting"),
+    (lambda x: np.subtract.reduce(x, None), ValueError, "one axis at most"),
+    (lambda x: np.subtract.reduce(x[:0]), ValueError, "empty along axis 0.*initial="),
+    (lambda x: np.cumulative_sum(x), ValueError, "cumulative_sum takes one axis"),
+    (lambda x: x.max(where=x > 0), ValueError, "max: where= needs.*initial="),
+    (lambda x: x.sum(where=x), TypeError, "sum: where= must be made of bools"),
+    (lambda x: x[:1].sum(where=x > 0), ValueError, r"sum: where= of shape \(3, 4\)"),
+    (lambda x: x.var(ddof=1, correction=1), ValueError, "two names for one number"),
+    (lambda x: np.average(x, weights=x[0]), TypeError, "average: weights of shape"),
+    (lambda x: np.cov(x[None]), ValueError, "cov.*more than two axes"),
+    (lambda x: x[:, :3].__imatmul__(x[0, :3]), ValueError, "matmul: a result of shape"),
+    (lambda x: np.vecdot(x, x[:, :1]), ValueError, "vecdot.*do not fit"),
+    (lambda x: np.tensordot(x, x, 1), ValueError, "tensordot.*do not fit"),
+    (lambda x: np.cross(x, x), ValueError, "cross: "),
+    (lambda x: np.einsum("ij,jk", x, x), ValueError, "einsum.*axes of one label differ"),
+    (lambda x: np.einsum("ii", x), ValueError, "einsum.*equal letters"),
+    (lambda x: np.einsum("ijk", x), ValueError, "einsum.*do not name the axes"),
+    (lambda x: np.einsum("i..", x), ValueError, "einsum.*no subscripts"),
+    (lambda x: np.einsum("...j->j", x), ValueError, "einsum: the result's subscripts"),
+    (lambda x: np.linalg.inv(x), np.linalg.LinAlgError, "linalg.inv: the last two axes"),
+    (lambda x: np.linalg.solve(x[:, :3], x[0]), ValueError, "linalg.solve.*equally many rows"),
+    (lambda x: np.linalg.norm(x, 3), ValueError, "no norm of order 3"),
+    (lambda x: np.linalg.qr(x, "raw"), TypeError, "linalg.qr.*'raw'"),
+    (lambda x: np.sort(x, kind="wrong"), ValueError, "sort: "),
+    (lambda x: np.partition(x, 4), ValueError, "partition: kth"),
+    (lambda x: np.percentile(x, 101), ValueError, "percentile: "),
+    (lambda x: np.pad(x, -1), ValueError, "pad: pad_width"),
+    (lambda x: np.pad(x[:0], 1, "edge"), ValueError, "pad: axis 0.*is empty"),
+    (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), TypeError, "pad with mode.*host_call"),
+    (lambda x: np.delete(x, 12), IndexError, "delete: "),
+    (lambda x: np.delete(x, x.argmax()), TypeError, "delete: .*depends on the data"),
+    (lambda x: np.block([x, [x]]), ValueError, "block.*equally deep"),
+    (lambda x: np.gradient(x[:1]), ValueError, "gradient.*at least 2"),
+    (lambda x: np.interp(x, x[0], x[:, 0]), ValueError, "interp.*one length"),
+    (lambda x: np.select([x], [x]), TypeError, "select.*bools"),
+    (lambda x: x.T.reshape(-1, copy=False), ValueError, "copy=False"),
+    (lambda x: x.diagonal().fill(0), ValueError, "read-only"),
+    (lambda x: np.shares_memory(x, TABLE), TypeError, "shares_memory.*differ between calls"),
+    (lambda x: x.view("i8"), TypeError, "view.*its own dtype"),
+    (lambda x: x.flags.writeable, AttributeError, "flags.writeable"),
+    (lambda x: x.item(), ValueError, r"item\(\).*one element"),
     (lambda x: x.tobytes(), AttributeError, "ndarray.tobytes is not supported"),
     (lambda x: setattr(x * 1, "shape", 0), AttributeError, r"Assigning to \.shape"),
     (lambda x: setattr(x * 1, "shape", (12,)), AttributeError, r"Assigning to \.shape.*reshape"),
@@ -94,3 +138,30 @@ def test_a_negative_integer_exponent_is_found_while_running():
     with pytest.raises(ng.DomainError, match="negative integer powers"):
         power(base, np.array([1, -1, 2]))
     assert_same(power(base, base), base**base)
+
+
+FOUND_WHILE_RUNNING = [
+    (np.linalg.inv, np.eye(2), np.ones((2, 2)), np.linalg.LinAlgError, "linalg.inv: Singular"),
+    (np.nanargmax, [np.nan, 1.0], [np.nan, np.nan], ValueError, "all-NaN"),
+    (lambda w: np.average([1, 2], weights=w), [1, 1], [1, -1], ZeroDivisionError, "sum to zero"),
+    (lambda bins: np.digitize(1, bins), [0, 1, 2], [0, 2, 1], ValueError, "monotonic"),
+    (lambda q: np.quantile(TABLE, q), [1.0], [1.5], ValueError, "between 0 and 1"),
+    (np.power.reduce, [-2, 3], [2, -3], ValueError, "negative integer powers"),
+]
+
+
+@pytest.mark.parametrize(("function", "good", "bad", "builtin", "message"), FOUND_WHILE_RUNNING)
+def test_bad_data_raises_numpys_error_and_the_next_call_works(function, good, bad, builtin, message):
+    compiled = ng.jit(lambda x: function(x))
+    with pytest.raises(builtin, match=message) as caught:
+        compiled(np.array(bad))
+    assert isinstance(caught.value, ng.Error)
+    assert_same(compiled(np.array(good)), function(np.array(good)))
+
+
+@pytest.mark.parametrize("name", [name for name in dir(np.ndarray) if not name.startswith("_")])
+def test_an_attribute_of_arrays_is_there_or_is_refused_by_name(name):
+    try:
+        traced(lambda x: getattr(x, name) is None, noise(3, 4))
+    except ng.UnsupportedError as error:
+        assert f"ndarray.{name} is not supported" in str(error)
