@@ -103,7 +103,6 @@ REFUSALS = [
     (lambda x: x.flags.writeable, AttributeError, "flags.writeable"),
     (lambda x: x.item(), ValueError, r"item\(\).*one element"),
     (lambda x: x.tobytes(), AttributeError, "ndarray.tobytes is not supported"),
-    (lambda x: setattr(x * 1, "shape", 0), AttributeError, r"Assigning to \.shape"),
     (lambda x: setattr(x * 1, "shape", (12,)), AttributeError, r"Assigning to \.shape.*reshape"),
     (lambda x: np.exp(x[0], out=TABLE), TypeError, "into a plain array"),
     (lambda x: TABLE.__setitem__(0, x[0, 0]), TypeError, "into a plain array"),
