@@ -21,6 +21,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     integers,
     lifted,
     memory_order,
+    operand_of,
 )
 from nbgraph.frontend.numpy_rules.registry import implements
 from nbgraph.frontend.numpy_rules.shape_values import to_shape
@@ -128,7 +129,7 @@ def ones_like(a: Handle, dtype: Any = None, order: str = "K", subok: bool = True
 def _floats(user: str, things: Sequence[Any]) -> list[Any]:
     """In the dtype that they and a Python float have in common."""
     builder = _builder(user, *things)
-    operands = [gather(user, [builder._number(0), thing])[1][1] for thing in things]
+    operands = [operand_of(builder, thing, user) for thing in things]
     dtype = common_dtype([*operands, 0.0])
     return [converted(builder, operand, dtype, user) for operand in operands]
 
@@ -176,7 +177,7 @@ def logspace(
 def joined(user: str, items: Sequence[Any]) -> Handle:
     """`np.r_[items]` or `np.c_[items]`, where Python's numbers are weak."""
     builder = _builder(user, *items)
-    _, (_, *operands) = gather(user, [builder._number(0), *items])
+    operands = [operand_of(builder, item, user) for item in items]
     dtype = common_dtype(operands)
     parts = [converted(builder, operand, dtype, user) for operand in operands]
     if user == "r_":

@@ -66,7 +66,7 @@ def array_of(thing: Any, user: str) -> np.ndarray:
     return checked(array, user)
 
 
-def _operand(builder: Builder, thing: Any, user: str) -> Operand:
+def operand_of(builder: Builder, thing: Any, user: str) -> Operand:
     if isinstance(thing, Handle):
         return thing
     if isinstance(thing, Deferred):
@@ -91,7 +91,7 @@ def _operand(builder: Builder, thing: Any, user: str) -> Operand:
 def lifted(builder: Builder, thing: Any, user: str, dtype: np.dtype | None = None) -> Handle:
     """`np.asarray(thing, dtype)`, where lists may hold traced values. No number is weak here."""
     if not isinstance(thing, list | tuple) or builder_of(contents(thing)) is None:
-        operand = _operand(builder, thing, user)
+        operand = operand_of(builder, thing, user)
         return converted(builder, operand, dtype or _natural_dtype(operand, user), user)
     dtype = dtype or _natural_dtype(thing, user)
     rows = [lifted(builder, each, user, dtype) for each in thing]
@@ -113,7 +113,7 @@ def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:
     builder = builder_of(things)
     if builder is None:
         raise UnsupportedError(f"{user}: a traced value can only be an operand here, not a shape, an axis or an option")
-    return builder, [_operand(builder, thing, user) for thing in things]
+    return builder, [operand_of(builder, thing, user) for thing in things]
 
 
 def handles(user: str, things: Sequence[Any]) -> list[Handle]:

@@ -4,7 +4,7 @@ import dis
 from collections.abc import Callable
 from typing import Any
 
-from nbgraph.errors import TraceError
+from nbgraph.errors import DTypeError, TraceError, UnsupportedError
 from nbgraph.frontend.handle import PlainArrayError
 from nbgraph.frontend.reach import Reach
 from nbgraph.frontend.tracing.made.blocks import Blocks, Manner
@@ -50,7 +50,8 @@ class Attempts:
         is_refusal = isinstance(error, ShuffleError) or (blocks.has_made_proxies and _may_refuse_a_proxy(error))
         applicable = {
             Manner.LENDING: isinstance(error, PlainArrayError) and bool(found.arrays),
-            Manner.PINNING: isinstance(error, TraceError) and blocks.has_traced_a_number,
+            Manner.PINNING: isinstance(error, TraceError | UnsupportedError | DTypeError)
+            and blocks.has_traced_a_number,
             Manner.PLAIN: is_refusal,
         }
         manner = next((each for each, applies in applicable.items() if applies and each not in self.manner), None)

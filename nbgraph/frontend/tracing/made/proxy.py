@@ -180,7 +180,7 @@ def _method(name: str, *, writes: bool = False, with_numbers: bool = False) -> C
 
 
 def _reader(name: str) -> Callable[..., Any]:
-    return lambda self, *positional: getattr(self._array, name)(*positional)
+    return lambda self, *positional, **keywords: getattr(self._array, name)(*positional, **keywords)
 
 
 class Proxy(Padding):
@@ -359,7 +359,19 @@ _SPECIAL_METHODS: dict[tuple[str, ...], Callable[[str], Callable[..., Any]]] = {
     _BINARY: functools.partial(_method, with_numbers=True),
     tuple(f"i{name}" for name in _ARITHMETIC): functools.partial(_method, writes=True, with_numbers=True),
     ("neg", "pos", "abs", "invert", "contains", "copy", "deepcopy", "array_wrap", "delitem"): _method,
-    ("bool", "int", "float", "complex", "index", "repr", "str", "format", "reduce_ex", "dlpack_device"): _reader,
+    (
+        "array_namespace",
+        "bool",
+        "int",
+        "float",
+        "complex",
+        "index",
+        "repr",
+        "str",
+        "format",
+        "reduce_ex",
+        "dlpack_device",
+    ): _reader,
 }
 for _names, _make in _SPECIAL_METHODS.items():
     for _name in _names:
