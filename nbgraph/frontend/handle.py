@@ -144,6 +144,7 @@ class Deferred:
     """A number whose value each call supplies."""
 
     _builder: "Builder"
+    _is_pinned = False
     _can_be_pinned = True
 
     @abstractmethod

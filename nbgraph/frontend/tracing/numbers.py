@@ -27,6 +27,11 @@ def _is_scalar(thing: object) -> bool:
     return kind in (bool, int, float, TracedNumber) or (isinstance(thing, np.generic) and issubclass(kind, np.generic))
 
 
+def _plain_if_past(thing: Any) -> Any:
+    """A pinned number means the same after its trace, as it must where it has become the key of a cache."""
+    return thing._number if type(thing) is TracedNumber and thing._is_pinned and not thing._builder.is_open else thing
+
+
 def _is_carried(value: object) -> bool:
     return type(value) in (bool, int, float) or (isinstance(value, np.generic) and value.dtype in DTYPES)
 
@@ -68,7 +73,9 @@ class TracedNumber(Deferred):
         return self._number
 
     def _pinned(self) -> Any:
-        prelude, value = self._builder.open_prelude(self), self._number
+        if self._is_pinned:
+            return self._number
+        prelude, value, self._is_pinned = self._builder.open_prelude(self), self._number, True
         prelude.specialised |= self._parameters
         if value == 0 or value != value:  # `==` confuses the zeros, and knows no NaN
             prelude.require(f"repr({self._name}) == {prelude.constant(repr(value))}")
@@ -103,8 +110,10 @@ class TracedNumber(Deferred):
         return index
 
     def _derive(self, function: Callable[..., Any], template: str, operands: Sequence[Any]) -> Any:
-        prelude = self._builder.open_prelude(*operands)
-        value = None
+        operands = [_plain_if_past(operand) for operand in operands]
+        if not (traced := [operand for operand in operands if type(operand) is TracedNumber]):
+            return function(*operands)
+        prelude, value = traced[0]._builder.open_prelude(*operands), None
         try:
             value = function(*(x._number if type(x) is TracedNumber else x for x in operands))
         finally:
@@ -118,8 +127,11 @@ class TracedNumber(Deferred):
         )
         if function is operator.pow:  # the one operator whose result's type depends on values
             prelude.require(f"type({name}) is {prelude.constant(type(value))}")
-        parameters = frozenset(each for x in operands if type(x) is TracedNumber for each in x._parameters)
-        return TracedNumber(self._builder, name, value, parameters)
+        result = TracedNumber(
+            traced[0]._builder, name, value, frozenset(each for x in traced for each in x._parameters)
+        )
+        result._is_pinned = all(operand._is_pinned for operand in traced)
+        return result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         if any(isinstance(x, Handle) for x in (*operands, *keywords.get("out", ()))):

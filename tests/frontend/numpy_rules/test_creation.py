@@ -123,9 +123,10 @@ def test_a_size_may_follow_from_the_data():
         assert_behaves_like(compiled, function, x)
 
 
-def test_it_is_pinned_if_the_arrays_contents_are_needed():
+@pytest.mark.parametrize("use", [lambda a: sum(math.sin(t) for t in a if t > 1.5), lambda a: np.exp(1j * a).real.sum()])
+def test_it_is_pinned_if_the_arrays_contents_are_needed(use):
     def function(x, end):
-        return x * sum(math.sin(t) for t in np.linspace(0, end, 4) if t > 0.5) + float((np.ones(2) * end)[0])
+        return x * use(np.linspace(0, end, 4) + np.ones(4) * end)
 
     compiled = ng.jit(function)
     for end in (1.0, 2.0):

@@ -40,7 +40,7 @@ def create(name: str, function: Callable[..., Any], call: Call) -> Any:
         call = call.changed(functools.partial(_size, name)) if call.has_handles else call
     elif call.builder(with_numbers=rule is not None and has_floats) is not None:
         return forward(function, call) if rule is None else call_rule(name, rule, call.positional, call.keywords)
-    return _defined(name, call.plainly(function, reads_only=True, pins=True))
+    return _defined(name, call.plainly(function, reads_only=name != "take", pins=True))
 
 
 def _size(name: str, part: Any) -> Any:

@@ -94,7 +94,8 @@ class Call:
         blocks, builder = thread.blocks, builder_of(self.parts)
         if builder is None or self.has_handles:
             return builder
-        if not with_numbers or blocks is None or Manner.PINNING in blocks.manner:
+        is_free = any(isinstance(x, Deferred) and not x._is_pinned for x in self.parts)
+        if not (with_numbers and is_free) or blocks is None or Manner.PINNING in blocks.manner:
             return None
         blocks.has_traced_a_number = True
         return builder
@@ -151,6 +152,14 @@ def _run(function: Callable[..., Any], call: Call, targets: Sequence[Any], *, wi
         if block is not None and (builder is not None or block.is_watched):
             builder = block.blocks.trace
             block.promote()
+        elif (
+            block is None
+            and isinstance(target, np.ndarray)
+            and builder is None
+            and thread.blocks
+            and builder_of(call.parts)
+        ):
+            thread.blocks.trace._capture(target)  # so that storing a number is refused if the array outlives the call
     if builder is None:
         return call.plainly(function, pins=with_numbers)
     return call.changed(lambda part: builder._capture(part) if _is_proxy(part) else part).to(function)
@@ -339,40 +348,14 @@ class _Flat:
     )
 
 
-_ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-)
-_BINARY = (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "divmod", "rdivmod", "lt", "le", "gt", "ge", "eq", "ne")
-_SPECIAL_METHODS: dict[tuple[str, ...], Callable[[str], Callable[..., Any]]] = {
-    _BINARY: functools.partial(_method, with_numbers=True),
-    tuple(f"i{name}" for name in _ARITHMETIC): functools.partial(_method, writes=True, with_numbers=True),
-    ("neg", "pos", "abs", "invert", "contains", "copy", "deepcopy", "array_wrap", "delitem"): _method,
-    (
-        "array_namespace",
-        "bool",
-        "int",
-        "float",
-        "complex",
-        "index",
-        "repr",
-        "str",
-        "format",
-        "reduce_ex",
-        "dlpack_device",
-    ): _reader,
-}
-for _names, _make in _SPECIAL_METHODS.items():
-    for _name in _names:
-        setattr(Proxy, f"__{_name}__", _make(f"__{_name}__"))
+def _define(names: str, make: Callable[[str], Callable[..., Any]], prefix: str = "") -> None:
+    for name in (f"__{prefix}{each}__" for each in names.split()):
+        setattr(Proxy, name, make(name))
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor"
+_define(f"{_ARITHMETIC} divmod lt le gt ge eq ne", functools.partial(_method, with_numbers=True))
+_define(f"{_ARITHMETIC} divmod", functools.partial(_method, with_numbers=True), "r")
+_define(_ARITHMETIC, functools.partial(_method, writes=True, with_numbers=True), "i")
+_define("neg pos abs invert contains copy deepcopy array_wrap delitem", _method)
+_define("bool int float complex index repr str format reduce_ex dlpack_device array_namespace", _reader)

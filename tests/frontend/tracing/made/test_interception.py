@@ -60,6 +60,8 @@ def assert_numpy_is_untouched():
 @pytest.mark.parametrize("style", STYLES)
 def test_each_style_of_import_works_and_is_left_as_it_was(style):
     module = module_of(STYLES[style] + FILL)
+    for _ in range(100):  # until Python has specialised its instructions
+        module.f(X)
     assert_traces(module.f, X)
     assert not stand_ins_in(module)
     assert_numpy_is_untouched()

@@ -85,3 +85,12 @@ def test_another_thread_sees_the_real_table_meanwhile():
 def test_a_table_in_an_attribute_is_refused_with_the_way_out():
     with pytest.raises(ng.TraceError, match=r"np.asarray\(table\)\[index\] or np.take\(table, index\)"):
         ng.jit(lambda x: HOLDER.table[x.argmax(1)])(X)
+
+
+def test_a_gradient_passes_through_a_look_up_and_an_array_made_inside():
+    def function(x):
+        terms = np.zeros(3)
+        terms[1:] = np.array([TABLE[x.argmax()] * x[0], x[1] ** 2])
+        return terms.sum()
+
+    assert_same(ng.grad(function)(np.array([1.0, 3.0])), np.array([TABLE[1], 6.0]))

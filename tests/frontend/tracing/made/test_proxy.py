@@ -59,7 +59,7 @@ WRITES = """
     a[x > 0] = 0; a[a > 8] += x[0, 0]; a
     a.flat[::5] += x[:, 0]; a.flat[n] = dt; a, list(a.flat)
     np.copyto(a, x, where=x > 0); np.put(b := np.zeros(3), [1], x[0, 0]); np.fill_diagonal(c := np.eye(3), dt); a, b, c
-    np.putmask(a, x > 0, 0); a
+    a[0].fill(x[0, 0]); a[1].fill(dt); np.putmask(a, x > 0, 0); a
     mask = np.zeros(4, bool); mask[::3] = True; first = x[:, mask]; mask[1] = True; first, x[:, mask]
     at = np.array([2, 0]); first = x[at]; at[0] = 1; second = x[at]; at[1] = x.argmax() % 3; first, second, x[at]
     a[0, 0] = dt; a[1] *= dt; a[n, n] = n; a
@@ -77,6 +77,7 @@ WRITES = """
     b = np.cumsum(a, 0) + 1; b[0] = x[0]; a, b
     b = np.copy(TABLE); b += x[0]; b, TABLE
     np.matrix(a).sum(); a[0] = x[0]; a
+    before = x + a; np.take(TABLE, [3, 2, 1, 0], out=a[0]); before, x + a
     a[x.argmax(1) % 3], a[1, x.argmax(1)], int(a[2, 2])
 """.strip().split("\n    ")
 

@@ -87,3 +87,20 @@ def test_one_that_a_traced_value_was_written_to_is_refused_and_put_back():
         ng.jit(function)(X)
     state.row[0] = -1
     assert_same(state.scratch, np.array([[0.0, 1, 2, 3], [-1, 5, 6, 7]]))
+
+
+def test_a_cache_may_have_a_python_number_of_the_call_as_its_key():
+    cached = functools.lru_cache(8)(lambda length, width: np.exp(-np.arange(length) / (2 * width)))
+
+    def function(x, length, width):
+        return x[:length] * cached(length, width)
+
+    compiled = ng.jit(function)
+    for arguments in [(X, 3, 0.5), (X, 2, 0.5), (X[1:], 3, 0.5), (X, 3, 0.25)]:
+        assert_same(compiled(*arguments), function(*arguments))
+    assert cached.cache_info().misses == 3
+
+
+def test_a_python_number_cannot_be_added_to_it(table):
+    with pytest.raises(ng.UnsupportedError, match="outlives the call"):
+        ng.jit(lambda dt: table.__iadd__(dt))(0.5)
