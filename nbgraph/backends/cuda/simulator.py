@@ -1,4 +1,6 @@
-"""Numba's CUDA simulator as a device. It runs the source that a card would, a Python thread for each of its threads.
+"""Numba's CUDA simulator as a device. It runs the source that a card would.
+
+Threads that wait for each other are Python threads. Others run one at a time and out of order, so a race shows.
 
 Supplied here are loads, stores and atomics by address, which check bounds and alignment; shared arrays; shuffles; and
 libdevice. Work on the default stream is done at once, and other work only when it is waited for, so a missing wait
@@ -10,10 +12,12 @@ import ctypes
 import functools
 import operator
 import queue
+import random
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -135,6 +139,10 @@ class Simulator(Gpu):
 
     def kernel(self, launch: Launch, fastmath: bool) -> Callable[[int], Command]:
         source = source_of(launch.kernel, len(launch.arguments), fastmath).replace("cuda.shared.array", "shared_array")
+        run = (self._together if "syncthreads" in source or "shuffle_xor" in source else self._singly)(source, launch)
+        return lambda table: lambda stream: self._put(stream, functools.partial(run, table))
+
+    def _together(self, source: str, launch: Launch) -> Callable[[int], None]:
         kernel = cuda.jit(kernel_from(source, self._names))
 
         def run(table: int) -> None:
@@ -143,7 +151,20 @@ class Simulator(Gpu):
             finally:
                 self._shared.clear()
 
-        return lambda table: lambda stream: self._put(stream, functools.partial(run, table))
+        return run
+
+    def _singly(self, source: str, launch: Launch) -> Callable[[int], None]:
+        block, thread = SimpleNamespace(), SimpleNamespace()
+        own = SimpleNamespace(blockIdx=block, threadIdx=thread, selp=lambda holds, a, b: a if holds else b)
+        kernel, count = kernel_from(source, {**self._names, "cuda": own}), launch.blocks * launch.kernel.threads
+
+        def run(table: int) -> None:
+            with np.errstate(all="ignore"):
+                for number in random.Random(count).sample(range(count), count):
+                    block.x, thread.x = divmod(number, launch.kernel.threads)
+                    kernel(table, *launch.arguments)
+
+        return run
 
     def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool, stream: int) -> Command:
         raise InternalError("The simulator has no cuBLAS")
