@@ -44,9 +44,7 @@ class WeakScalar(Deferred):
 
     def __init__(self, handle: Handle, *, is_decidable: bool = False) -> None:
         self._builder, self._handle = handle._builder, handle
-        self._is_decidable = (
-            is_decidable  # it follows from the sizes of selections, so a trace may be specialised on it
-        )
+        self._is_decidable = is_decidable  # it follows from the sizes of selections, so a trace may depend on it
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

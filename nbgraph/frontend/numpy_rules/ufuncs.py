@@ -23,7 +23,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     sample,
 )
 from nbgraph.frontend.numpy_rules.registry import described, implements
-from nbgraph.loops.numbers import BOOL
+from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
 from nbgraph.primitives.base import DTYPES, supported
@@ -76,12 +76,18 @@ def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casti
     name = ufunc.__name__
     builder, operands = gather(name, things)
     dtypes = loop_dtypes(ufunc, operands, dtype, casting)
+    if ufunc in _COMPARISONS and dtypes[0].kind in "iu" and any(map(_is_computed, operands)):  # it may be any int
+        return apply_ufunc(ufunc, [converted(builder, x, INT64, name) if _is_computed(x) else x for x in operands])
     if ufunc in _COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
         return _compare_beyond_range(builder, ufunc, operands)
     if ufunc is np.power:
         return _power(builder, operands, dtypes[0])
     arrays = [converted(builder, operand, each, name) for operand, each in zip(operands, dtypes, strict=True)]
     return elementwise(name, *arrays) if len(set(dtypes)) == 1 else _compare_signs(ufunc, arrays)
+
+
+def _is_computed(operand: Operand) -> bool:
+    return isinstance(operand, Deferred) and not operand._can_be_pinned
 
 
 def _compare_beyond_range(builder: Builder, ufunc: np.ufunc, operands: Sequence[Operand]) -> Handle:
@@ -101,8 +107,8 @@ def _compare_signs(ufunc: np.ufunc, pair: Sequence[Handle]) -> Handle:
 
 
 def _power(builder: Builder, operands: Sequence[Operand], dtype: np.dtype) -> Handle:
-    if isinstance(operands[1], Deferred) and not operands[1]._can_be_pinned:
-        operands = [operands[0], operands[1]._as_handle(dtype)]
+    if _is_computed(operands[1]):
+        operands = [operands[0], converted(builder, operands[1], dtype, "power")]
     base = converted(builder, operands[0], dtype, "power")
     exponent = converted(builder, pinned(operands[1]), dtype, "power")
     number = None if isinstance(operands[1], Handle) else pinned(operands[1])

@@ -54,6 +54,12 @@ def test_a_number_is_weak_beside_arrays_and_scalars(number, dtype):
     assert_traces(program, table.copy())
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
+@pytest.mark.parametrize("number", [-1, 300])
+def test_a_number_beyond_an_arrays_range_compares_with_it(number, dtype):
+    assert_traces(lambda x: (x < computed(number, x), computed(number, x) == x), np.array([0, 44, 255], dtype))
+
+
 def test_a_counter_is_an_exponent():
     assert_traces(
         lambda x: ng.scan(lambda i, _: (i + 1, (x**i, 0.5**i, 2**i, abs(x[0]) ** (i / 2))), 0, length=4),
