@@ -18,7 +18,7 @@ from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
 from nbgraph.schedule.updates import updates_before
-from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, simplify, specialise
+from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, prune, simplify, specialise
 from nbgraph.transforms.control import Pass
 
 
@@ -76,7 +76,8 @@ def plan_program(
 
         passes: list[Pass] = [simplified] if options.opt_level >= 1 else []
         if any(isinstance(value.node.operation, Control) for value in values.values()):
-            passes.append(partial(assign_in_bodies, simplify=passes[0] if passes else None))
+            assigning = partial(assign_in_bodies, simplify=passes[0] if passes else None)
+            passes = [prune, *passes, assigning] if passes else [assigning]
         for transform in passes:
             changed = transform(now.roots)
             now = _moved(now, changed, now.inputs)

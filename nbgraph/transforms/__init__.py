@@ -1,6 +1,7 @@
 """Graph to graph. Each pass says what has become of every value."""
 
 from nbgraph.transforms.control import assign_in_bodies
+from nbgraph.transforms.pruning import prune
 from nbgraph.transforms.simplify import simplify
 from nbgraph.transforms.specialise import can_decide, deciding_inputs, specialise, static_value
 from nbgraph.transforms.staging import Stages, cut_into_stages, first_unknown
@@ -12,6 +13,7 @@ __all__ = [
     "cut_into_stages",
     "deciding_inputs",
     "first_unknown",
+    "prune",
     "simplify",
     "specialise",
     "static_value",
