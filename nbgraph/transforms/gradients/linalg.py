@@ -68,12 +68,18 @@ def _eigh(routine: Routine, step: Step) -> Pulled:
     return [_in_triangle(vectors @ inner @ vectors.mT, dict(routine.options)["UPLO"].upper() == "U")]
 
 
+def _singular_values(routine: Routine, step: Step) -> Pulled:
+    u, _, vt, _ = _call(routine, "svd", step.operands[0], full_matrices=False, hermitian=False)
+    return [(u * _as_rows(step.g, u)) @ vt]
+
+
 def _svd(routine: Routine, step: Step) -> Pulled:
     (u, s, vt, _), (by_u, by_s, by_vt, _) = step.results, step.cotangents
-    fewer = s.shape[-1]
-    if dict(routine.options)["hermitian"] or (by_u and u.shape[-1] > fewer) or (by_vt and vt.shape[-2] > fewer):
+    fewer, has_vectors = s.shape[-1], bool(by_u or by_vt)
+    if dict(routine.options)["hermitian"] or (has_vectors and max(u.shape[-1], vt.shape[-2]) > fewer):
         raise UnsupportedError("linalg.svd has a gradient only with full_matrices=False and hermitian=False. Say so.")
-    u, vt = u.along(-1, slice(fewer)), vt.along(-2, slice(fewer))
+    if not has_vectors:
+        return _singular_values(routine, step)
     by_u, by_vt = by_u or u.like(0), by_vt or vt.like(0)
     left, right = u.mT @ by_u, vt @ by_vt.mT
     couplings = (left - left.mT) * _as_rows(s, left) + _as_columns(s, left) * (right - right.mT)
@@ -110,9 +116,7 @@ GRADIENTS: dict[str, Callable[[Routine, Step], Pulled]] = {
         lambda a, *_: _call(routine, "eigh", a, **dict(routine.options))[0], step
     ),
     "linalg.svd": _svd,
-    "linalg.svdvals": lambda routine, step: through(
-        lambda a, *_: _call(routine, "svd", a, full_matrices=False, hermitian=False)[1], step
-    ),
+    "linalg.svdvals": _singular_values,
 }
 
 
