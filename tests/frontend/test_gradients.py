@@ -81,6 +81,15 @@ def test_a_rule_may_ask_for_the_target_and_nobody_else(eager):
         ng.gradient_target()
 
 
+def test_the_shape_of_an_operators_gradient_is_checked_once_a_call_tells_it():
+    g, x = graph_of_x((None,))
+    same = ng.Operator(lambda x, y: np.copyto(y, x), lambda x: x, name="same", gradient=lambda x, y, g: g[:2])
+    function = g.compile(ng.gradients(same(x).sum(), x))
+    assert function(X[:2]).tolist() == [1, 1]
+    with pytest.raises(ng.ShapeError, match="gradient of same"):
+        function(X)
+
+
 def test_a_virtual_gradient_is_expanded_when_compiled_and_so_sees_replacements():
     g, x = graph_of_x()
     inner = x * x

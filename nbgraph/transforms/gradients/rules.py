@@ -23,8 +23,11 @@ from nbgraph.primitives import (
     Sleep,
     ToShape,
     UserKernel,
+    Value,
     ViewPrimitive,
 )
+from nbgraph.primitives.base import DATA
+from nbgraph.primitives.differential import Emit
 from nbgraph.transforms.gradients.cotangents import Placed
 from nbgraph.transforms.gradients.derivatives import DERIVATIVES
 from nbgraph.transforms.gradients.sweep import Pulled, Step, rule, through
@@ -145,8 +148,12 @@ def _user_kernel(primitive: UserKernel, step: Step) -> Pulled:
     if len(pulled) != len(inputs):
         raise ShapeError(f"{user} must give an array or None for each of its {len(inputs)} inputs, not {len(pulled)}")
 
+    def hinted(emit: Emit, pair: Sequence[Value]) -> Value:
+        return Value(emit(ShapeHint(pair[1].type.shape, user), pair[:1]))
+
     def fitted(g: Term, x: Term) -> Term:
-        hint = ShapeHint(x.shape if step.tape.is_fixed(x.value) else (None,) * x.ndim, user)
-        return g.apply(hint).astype(x.dtype)
+        if step.tape.is_fixed(x.value):
+            return g.apply(ShapeHint(x.shape, user)).astype(x.dtype)
+        return g.astype(x.dtype).apply(Postponed("shape_hint", hinted, DATA * 2), x, x)
 
     return [fitted(g, x) if g and flag else None for g, x, flag in zip(pulled, inputs, step.wanted, strict=False)]
