@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 
 import numpy as np
 import pytest
@@ -61,7 +62,13 @@ def test_a_python_float_stays_weak_and_a_new_one_does_not_retrace():
 
 @pytest.mark.parametrize(
     ("function", "slope"),
-    [(lambda p: 2.0**p, 8 * np.log(2)), (lambda p: p**p, 27 * (np.log(3) + 1)), (lambda p: np.sum(p) / 2, 0.5)],
+    [
+        (lambda p: np.array([p, 1.0]) @ np.full(2, p) + (np.ones(2) * p).sum(), 9),
+        (lambda p: np.linspace(0, p, 3).sum(), 1.5),
+        (lambda p: 2.0**p, 8 * np.log(2)),
+        (lambda p: p**p, 27 * (np.log(3) + 1)),
+        (lambda p: np.sum(p) / 2, 0.5),
+    ],
 )
 def test_a_python_float_is_never_taken_for_a_constant(function, slope):
     assert interpreted(ng.grad(function), 3.0) == pytest.approx(slope)
@@ -212,6 +219,7 @@ def test_a_carry_that_does_not_lead_to_the_target_needs_no_gradient():
         (ng.grad(lambda name: 1.0), ["x"], ng.DTypeError, "argument 0 is 'x'"),
         (ng.grad(lambda x: (x, x)), [1.0], ng.DTypeError, "one scalar.*has_aux"),
         (ng.grad(cubes, has_aux=True), [noise(3)], ng.ArgumentError, "must return a pair"),
+        (ng.grad(math.exp), [1.0], ng.TraceError, "a gradient is taken by it"),
         (ng.grad(cubes, 1), [noise(3)], ng.ArgumentError, "argument 1, but the call has 1 positional"),
         (ng.grad(cubes), [noise(3), 2], ng.ArgumentError, "cubes.*too many"),
     ],

@@ -107,7 +107,7 @@ cases(
     rows_of_a_broadcast=lambda x: np.broadcast_to(x[:, None], (4, 3, 6))[[1, 1, 2]],
     windows=lambda x: np.lib.stride_tricks.sliding_window_view(x, (2, 3)),
     rows_of_windows=lambda x: np.lib.stride_tricks.sliding_window_view(x, 3, axis=1)[[0, 3, 0]],
-    sorted=lambda x: np.sort(x, axis=1),
+    sorted=lambda x: (np.sort(x, axis=1), np.partition(x, 2, axis=0)[2], np.median(x)),
     row_by_data=lambda x: x[x[:, 0].argmax()][x[0].argmin()],
     empty=lambda x: (x[:0].prod(axis=0), x[:0].T @ x[:0], x),
 )

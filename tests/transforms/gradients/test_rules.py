@@ -43,8 +43,8 @@ def test_every_scalar_function_of_floats_has_a_derivative():
     assert sorted(DERIVATIVES) == OF_FLOATS
 
 
-def test_every_factorisation_has_a_gradient_or_is_refused():
-    assert {name for name in ROUTINES if name.startswith("linalg.")} == {*GRADIENTS, *REFUSED_ROUTINES}
+def test_every_routine_has_a_gradient_or_gives_indices_or_is_refused():
+    assert set(ROUTINES) == {*GRADIENTS, "argsort", "argpartition", "lexsort", *REFUSED_ROUTINES}
 
 
 def test_the_cases_use_every_rule():
