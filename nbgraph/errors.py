@@ -1,11 +1,12 @@
 """The errors that nbgraph raises, and the user's source line that each of them names."""
 
+import bisect
 import builtins
 import functools
 import linecache
 import os
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,23 @@ def users_line() -> SourceLine | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
-    return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
+    return None if frame is None else SourceLine(frame.f_code.co_filename, _line_number(frame))
+
+
+_LONG_CODE = 4096
+_latest_code: list[tuple[CodeType, list[int], list[int]]] = []
+
+
+def _line_number(frame: FrameType) -> int:
+    """`f_lineno` searches from the start of the function, which for a generated one would take quadratic time."""
+    if frame.f_lasti < _LONG_CODE:
+        return frame.f_lineno
+    found = _latest_code[:1]
+    if not found or found[0][0] is not frame.f_code:
+        spans = list(frame.f_code.co_lines())
+        _latest_code[:] = found = [(frame.f_code, [end for _, end, _ in spans], [line or 0 for _, _, line in spans])]
+    _, ends, lines = found[0]
+    return lines[bisect.bisect_right(ends, frame.f_lasti)]
 
 
 class Error(Exception):

@@ -191,20 +191,18 @@ class Builder(ABC):
 
     def _noted(self, node: Node) -> Node:
         """It runs where its first operand does, not counting numbers and plain arrays."""
-        primitive = node.operation
-        notes = [self._notes[value.node.id] for value in node.inputs]
-        leader = next((note for note in notes if not note.is_literal), None)
-        self._notes[node.id] = Note(
-            key=node.id,
-            number=self._numbered,
-            name=primitive.name,
-            line=users_line(),
-            device=self._device or (leader.device if leader else None),
-            is_literal=isinstance(primitive, Full) or (bool(notes) and leader is None and primitive.is_pure),
-            is_elastic=isinstance(primitive, Stateful) or any(note.is_elastic for note in notes),
+        primitive, notes = node.operation, self._notes
+        leader, is_elastic = None, type(primitive) is Stateful
+        for operand, _ in reversed(node.inputs):
+            note = notes[operand.id]
+            leader, is_elastic = leader if note.is_literal else note, is_elastic or note.is_elastic
+        device = self._device or (leader.device if leader else None)
+        is_literal = leader is None and primitive.is_pure if node.inputs else type(primitive) is Full
+        notes[node.id] = Note(
+            node.id, self._numbered, primitive.name, users_line(), device, is_literal=is_literal, is_elastic=is_elastic
         )
         self._numbered += 1 + len(node.types)
-        if notes:
+        if node.inputs:
             self._operators_left -= 1
             if self._operators_left < 0:
                 raise unrolling.too_long()

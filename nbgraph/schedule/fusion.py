@@ -25,7 +25,6 @@ _ENOUGH_TURNS = 192
 def fuse(
     tensors: Mapping[Tensor, Chunks],
     required: Collection[Tensor],
-    repetition: Repetition,
     permissions: Sequence[Callable[[Tensor, list[Term]], bool]],
 ) -> list[Group]:
     """One group for each tensor that a kernel must write, producers first.
@@ -33,6 +32,7 @@ def fuse(
     Each tensor comes with its device's way to cut reductions. It is inlined for some terms only if all permit it.
     """
     ordered = sorted(tensors, key=lambda tensor: tensor.serial)
+    repetition = Repetition(ordered)
     estimates = _Estimates(ordered, required)
     demands: defaultdict[Tensor | None, list[Term]] = defaultdict(list)
     groups = []
@@ -47,11 +47,12 @@ def fuse(
         if not isinstance(tensor, Computed) or not (terms or tensor in required):
             continue
         expansions, site = None, repetition.sites.get(tensor)
-        for term in terms if site else ():  # a kernel takes whole turns of a loop, so that the next is the same one
+        for term in terms if site else ():
             if term.group.site == site and term.group.cost > _ENOUGH_TURNS:
                 term.group.cost = _LARGEST_KERNEL
         if (
             tensor not in required
+            and tensor not in repetition.unfused
             and not any(term.must_load for term in terms)
             and all(allows(tensor, terms) for allows in permissions)
         ):

@@ -6,7 +6,6 @@ from nbgraph.schedule.fusion import fuse
 from nbgraph.schedule.lowering import Lowered
 from nbgraph.schedule.ordering import order
 from nbgraph.schedule.program import Program
-from nbgraph.schedule.repetition import Repetition
 from nbgraph.schedule.request import Request
 from nbgraph.schedule.updates import Updates
 from nbgraph.schedule.work import Works
@@ -19,10 +18,7 @@ def schedule(request: Request) -> Program:
         lowered = Lowered(request, schedule, refused)
         updates, versions = Updates(lowered), lowered.versions
         chunks = {tensor: request.chunks(request.device_of(node)) for tensor, node in lowered.makers.items()}
-        repetition = Repetition({tensor: request.notes[node.source].line for tensor, node in lowered.makers.items()})
-        works = Works(
-            lowered, fuse(chunks, lowered.required, repetition, (updates.allow_inlining, versions.allow_inlining))
-        )
+        works = Works(lowered, fuse(chunks, lowered.required, (updates.allow_inlining, versions.allow_inlining)))
         updates.put_after_direct_readers(works.all)
         versions.put_after_readers(works.all)
         ordered = order(works.all, works.sizes)

@@ -47,7 +47,7 @@ class Versions:
 
     def readable(self, view: View) -> View:
         """The view itself or, if its memory has changed since, a snapshot."""
-        if not self.is_superseded(view):
+        if not (self._ends and self.is_superseded(view)):
             return view
         version, layout, root = version_of(view.base), view.layout, view.base.root
         distinct = layout.indexed(tuple(slice(None if stride else 1) for stride in layout.strides))

@@ -92,7 +92,7 @@ def is_unknown(node: Node) -> bool:
 
 
 def is_settled(node: Node) -> bool:
-    return not node.inputs or _SETTLING.isdisjoint(node.operation.roles(len(node.inputs)))
+    return type(node.operation).roles is Primitive.roles or _SETTLING.isdisjoint(node.operation.roles(len(node.inputs)))
 
 
 def static_value(value: Value, known: Mapping[Value, np.ndarray] = {}) -> np.ndarray | None:

@@ -70,3 +70,16 @@ def test_a_number_that_each_turn_derives_is_derived_once():
         return x
 
     assert ng.jit(decay).compile(noise(9), 0.1).recording.program.inputs == 3
+
+
+@pytest.mark.parametrize("is_regular", [True, False])
+def test_generated_statements_share_kernels_whether_or_not_they_repeat(is_regular):
+    forms = ["x = x * {} + 1", "x = abs(x - {})", "x = np.minimum(x, {})", "x = np.sqrt(x * x + {})", "x = {} - x"]
+    random, namespace = np.random.default_rng(0), {"np": np, "__name__": "generated"}
+    lines = [forms[at % 5 if is_regular else random.integers(5)].format(random.random()) for at in range(3000)]
+    exec("def long(x):\n" + "".join(f"    {line}\n" for line in lines) + "    return x", namespace)
+    compiled = ng.jit(namespace["long"])
+    assert_same(compiled(noise(9)), namespace["long"](noise(9)))
+    executable = compiled.compile(noise(9))
+    assert len(distinct_kernels(executable)) <= 20
+    assert executable.sequence[-1].oprs[-1].line.number == 3001

@@ -1,6 +1,7 @@
 """Brings whatever an operator is given to one dtype and one shape, by NumPy's rules for weak numbers (NEP 50)."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import AxisError, DeviceError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Builder, Deferred, Handle
-from nbgraph.graph import Shape
+from nbgraph.graph import Shape, Type
 from nbgraph.memory.order import Order
 from nbgraph.primitives import Broadcast, Cast, Concatenate, Copy, Full, Index
 from nbgraph.primitives.base import broadcast_shape, supported
@@ -19,10 +20,14 @@ from nbgraph.runtime.arrays import checked
 
 Weak = float | Deferred
 Operand = Handle | Weak
+_TRACED = (Handle, Deferred)
 
 
 def builder_of(things: Iterable[object]) -> Builder | None:
-    return next((thing._builder for thing in things if isinstance(thing, Handle | Deferred)), None)
+    for thing in things:
+        if isinstance(thing, _TRACED):
+            return thing._builder
+    return None
 
 
 def sample(number: Weak) -> Any:
@@ -146,19 +151,29 @@ def cast(x: Handle, dtype: np.dtype) -> Handle:
     return x if x.dtype == dtype else x._apply(Cast(dtype))
 
 
-def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str) -> Handle:
+def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str, shape: tuple[int, ...] = ()) -> Handle:
+    """A number that is known may take the shape that it is about to be broadcast to."""
     dtype = supported(dtype, user)
     if isinstance(operand, Handle):
         return cast(operand, dtype)
+    number = sample(operand)
     try:
-        with np.errstate(all="ignore"):
-            value = np.asarray(sample(operand), dtype)
+        bits = _bits_of(number, math.copysign(1, number) if type(number) is float else 1, dtype)
     except (OverflowError, ValueError):
         raise RangeError(
             f"{user}: the Python number {pinned(operand)} is out of bounds for {dtype}. "
             "Convert the array to a wider dtype with astype."
         ) from None
-    return operand._as_handle(dtype) if isinstance(operand, Deferred) else builder._apply(Full.of(value))
+    return (
+        operand._as_handle(dtype) if isinstance(operand, Deferred) else builder._apply(Full(Type(shape, dtype), bits))
+    )
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _bits_of(number: float, sign: float, dtype: np.dtype) -> bytes:
+    """The sign keeps the two zeros apart in the cache."""
+    with np.errstate(all="ignore"):
+        return np.asarray(number, dtype).tobytes()
 
 
 def _stretched(user: str, x: Handle, shape: Shape, everything: Sequence[Handle]) -> Handle:
@@ -174,7 +189,10 @@ def _stretched(user: str, x: Handle, shape: Shape, everything: Sequence[Handle])
 
 
 def broadcast(user: str, operands: Sequence[Handle]) -> list[Handle]:
-    shape = broadcast_shape(user, [operand.shape for operand in operands])
+    shapes = [operand.shape for operand in operands]
+    if shapes.count(shapes[0]) == len(shapes) and all(operand._has_fixed_shape for operand in operands):
+        return list(operands)
+    shape = broadcast_shape(user, shapes)
     return [_stretched(user, operand, shape, operands) for operand in operands]
 
 

@@ -1,5 +1,6 @@
 """Elementwise functions. NumPy itself says which dtypes a ufunc computes in."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     gather,
     in_range,
     integer,
+    known,
     memory_order,
     pinned,
     sample,
@@ -58,18 +60,22 @@ def loop_dtypes(
     ufunc: np.ufunc, operands: Sequence[Operand], dtype: Any = None, casting: Any = "same_kind"
 ) -> tuple[np.dtype, ...]:
     """The dtypes to which NumPy converts the operands."""
-    kinds = [x.dtype if isinstance(x, Handle) else type(sample(x)) for x in operands]
+    kinds: list[Any] = [x.dtype if isinstance(x, Handle) else type(sample(x)) for x in operands]
     wanted = None if dtype is None else dtype_named(dtype, ufunc.__name__)
     try:
-        resolved = ufunc.resolve_dtypes(
-            (*(BOOL if kind is bool else kind for kind in kinds), *[None] * ufunc.nout),
-            signature=(*[None] * ufunc.nin, *[wanted] * ufunc.nout),
-            casting=casting,
-        )
+        resolved = _resolved(ufunc, wanted, casting, *kinds)
     except (TypeError, ValueError) as error:
         raise DTypeError(f"{ufunc.__name__}({described(operands)}): {error}") from None
-    user = "" if _SUPPORTED.issuperset(resolved) else f"{ufunc.__name__}({described(operands)})"
-    return tuple(supported(each, user) for each in resolved)[: ufunc.nin]
+    for each in () if _SUPPORTED.issuperset(resolved) else resolved:
+        supported(each, f"{ufunc.__name__}({described(operands)})")
+    return resolved[: ufunc.nin]
+
+
+@functools.lru_cache(maxsize=1024, typed=True)  # the type `float` and the dtype float64 are equal
+def _resolved(ufunc: np.ufunc, wanted: np.dtype | None, casting: Any, *kinds: Any) -> tuple[np.dtype, ...]:
+    given = (*(BOOL if kind is bool else kind for kind in kinds), *[None] * ufunc.nout)
+    resolved = ufunc.resolve_dtypes(given, signature=(*[None] * ufunc.nin, *[wanted] * ufunc.nout), casting=casting)
+    return tuple(supported(each, "") if each in _SUPPORTED else each for each in resolved)
 
 
 def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casting: Any = "same_kind") -> Handle:
@@ -82,7 +88,9 @@ def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casti
         return _compare_beyond_range(builder, ufunc, operands)
     if ufunc is np.power:
         return _power(builder, operands, dtypes[0])
-    arrays = [converted(builder, operand, each, name) for operand, each in zip(operands, dtypes, strict=True)]
+    given = [x for x in operands if isinstance(x, Handle)]
+    shape = known(name, given[0].shape) if len(given) == 1 and given[0]._has_fixed_shape else ()
+    arrays = [converted(builder, operand, each, name, shape) for operand, each in zip(operands, dtypes, strict=True)]
     return elementwise(name, *arrays) if len(set(dtypes)) == 1 else _compare_signs(ufunc, arrays)
 
 

@@ -28,7 +28,7 @@ from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order
+from nbgraph.memory.order import Order, dense
 from nbgraph.primitives import (
     Assign,
     Broadcast,
@@ -46,6 +46,7 @@ from nbgraph.primitives.base import c_order, supported
 from nbgraph.runtime.arrays import AnyArray, layout_of
 
 _thread = threading.local()
+_TRACED = (Handle, Deferred)
 
 
 def current_trace() -> "Trace | None":
@@ -184,7 +185,7 @@ class Trace(Builder):
         return self.prelude
 
     def require_own(self, *operands: object) -> None:
-        if not self.is_open or any(isinstance(x, Handle | Deferred) and x._builder is not self for x in operands):
+        if not self.is_open or [x for x in operands if isinstance(x, _TRACED) and x._builder is not self]:
             raise TraceError(
                 "A traced value is used outside the trace that made it, where it stands for no data. "
                 "Return it from the compiled function, and do not keep it in a global, an attribute or a list."
@@ -232,13 +233,13 @@ class Trace(Builder):
         is_view = isinstance(primitive, ViewPrimitive) and primitive.is_pure
         if is_view and (layout := cast(ViewPrimitive, primitive).view(value.type, tracers[0]._layout)):
             return tracers[0]._view(layout, value, writeable=not isinstance(primitive, Broadcast))
-        layouts = [tracer._layout for tracer in tracers]
-        result = Tracer.new(self, value, primitive.order(value.type, *layouts))
-        if isinstance(primitive, Cast | Full):  # NumPy stores neither, so what they repeat has no say in an axis order
-            moves = layouts[0].strides if layouts else (0,) * result.ndim
-            strides = [stride if move else 0 for stride, move in zip(result.strides, moves, strict=True)]
-            result._layout = Layout(value.type.extents, strides, result.dtype)
-        return result
+        layouts, made = [tracer._layout for tracer in tracers], value.type
+        layout = whole = dense(*made, primitive.order(made, *layouts))
+        if type(primitive) in (Cast, Full):  # NumPy stores neither, so what they repeat has no say in an axis order
+            moves = layouts[0].strides if layouts else (0,) * len(whole.shape)
+            strides = [stride if move else 0 for stride, move in zip(whole.strides, moves, strict=True)]
+            layout = whole._with(whole.shape, strides, 0)
+        return Tracer(self, Cell(value, whole), layout, value)
 
     def _capture(self, array: Any) -> Tracer:
         self.require_own()

@@ -91,6 +91,10 @@ class Tracer(Array, Padding):
         return self._layout.shape
 
     @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
     def dtype(self) -> np.dtype:
         return self._layout.dtype
 
@@ -125,7 +129,7 @@ class Tracer(Array, Padding):
         if self.ndim or self._is_scalar:
             return self
         scalar = Tracer.new(self._builder, self._value, ())
-        scalar._is_scalar = True
+        vars(scalar)["_is_scalar"] = True
         return scalar
 
     def _laid_out_as(self, other: Handle) -> Handle:
