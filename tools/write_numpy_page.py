@@ -32,9 +32,10 @@ keyword raises an `ng.UnsupportedError` that names it. `ng.host_call` runs such 
 | keywords | `out`, `where`, `dtype`, `casting` and `order`; `axis` and `keepdims` for `vecdot` |
 | `reduce`, `accumulate` | of every ufunc that has two operands and a result of one dtype, with `initial` and `where` |
 | `outer` | of every elementwise ufunc that has two operands |
+| `at` | of the elementwise ufuncs, but for {composites} |
 
 Sums, products, extrema, `any` and `all` are reduced in parallel. Other reductions, and every `accumulate`, go from left
-to right, as NumPy's do.
+to right, as NumPy's do. NumPy does not pass `out=...` on to a traced array, so a result with no axes stays a scalar.
 
 These of `scipy.special` are kernels too. nbgraph itself never imports SciPy.
 
@@ -81,6 +82,10 @@ matrix raises `ng.LinAlgError`, which is an `np.linalg.LinAlgError`.
 | `polyfit`, `intersect1d`, `setdiff1d` | `full`, `cov`, `assume_unique` and `return_indices` |
 | `linalg.qr`, `linalg.cond` | `mode="raw"`, and norms other than 2 and -2 |
 
+These are unspecified, as they are in NumPy: a search in a table that is not sorted, and the elements that `where=`
+skips when there is no `out`. `einsum` and `multi_dot` group their sums in a cheap order, so infinities that cancel in one
+order and not in another may give NaN where NumPy does not, or the other way round.
+
 A `Var` may have extents of `None` wherever a rule does not build on them. Elsewhere the error names the function.
 """
 
@@ -110,6 +115,7 @@ def page():
         by_purpose[purpose].append("linalg." * is_linalg(function) + function.__name__)
     return TEMPLATE.format(
         ufuncs=paragraph([*(ufunc.__name__ for ufunc in (*UFUNCS, *COMPOSITES)), *PRODUCT_RULES]),
+        composites=listed(ufunc.__name__ for ufunc in COMPOSITES),
         special=paragraph(SPECIAL),
         functions=paragraph(function.__name__ for function in FUNCTIONS if not is_linalg(function)),
         linalg=paragraph(function.__name__ for function in FUNCTIONS if is_linalg(function)),

@@ -1,5 +1,6 @@
 """What the composite rules are built from, beside NumPy's own functions."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,12 @@ def asked(user: str, function: Callable[..., Any], *positional: Any, **keywords:
     except (IndexError, TypeError, ValueError) as error:
         kind = DTypeError if isinstance(error, TypeError) else DomainError
         raise (IndexingError if isinstance(error, IndexError) else kind)(f"{user}: {error}") from None
+
+
+@functools.cache
+def named_tuple_of(function: Callable[..., Any]) -> Any:
+    """The class of its result, for which NumPy has no public name."""
+    return type(function(np.ones((1, 1))))
 
 
 def plain(user: str, beside: Handle, thing: Any) -> np.ndarray:

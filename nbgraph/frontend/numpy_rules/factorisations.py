@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, LinAlgError, UnsupportedError
-from nbgraph.frontend.numpy_rules.composing import asked, inexact, on_host, plain
+from nbgraph.frontend.numpy_rules.composing import asked, inexact, named_tuple_of, on_host, plain
 from nbgraph.frontend.numpy_rules.operands import axes_of, cast, common_dtype, integer, known, pinned
 from nbgraph.frontend.numpy_rules.reductions import with_axes_kept
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, Sized, described, implements
 
 _LAPACK = "the factorisation"
-
-
-@functools.cache
-def _named_tuple(function: Any) -> Any:
-    return type(function(np.ones((1, 1))))
 
 
 def _routine(function: Any, *operands: Data, **options: Any) -> list[Data]:
@@ -54,7 +49,7 @@ def det(a: Data) -> Data:
 
 @implements(np.linalg.slogdet, host_step=_LAPACK)
 def slogdet(a: Data) -> Any:
-    return _named_tuple(np.linalg.slogdet)(*_routine(np.linalg.slogdet, a))
+    return named_tuple_of(np.linalg.slogdet)(*_routine(np.linalg.slogdet, a))
 
 
 @implements(np.linalg.cholesky, host_step=_LAPACK)
@@ -64,7 +59,7 @@ def cholesky(a: Data, /, *, upper: bool = False) -> Data:
 
 @implements(np.linalg.eigh, host_step=_LAPACK)
 def eigh(a: Data, UPLO: str = "L") -> Any:
-    return _named_tuple(np.linalg.eigh)(*_routine(np.linalg.eigh, a, **_checked(np.linalg.eigh, a, UPLO=UPLO)))
+    return named_tuple_of(np.linalg.eigh)(*_routine(np.linalg.eigh, a, **_checked(np.linalg.eigh, a, UPLO=UPLO)))
 
 
 @implements(np.linalg.eigvalsh, host_step=_LAPACK)
@@ -79,7 +74,7 @@ def qr(a: Data, mode: str = "reduced") -> Any:
     *q, r = _routine(np.linalg.qr, a, mode=mode)
     if a._has_fixed_shape:  # NumPy cuts it out of a copy of the matrices
         r = r._laid_out_as(np.triu(np.copy(a)[..., : r.shape[-2], :]))
-    return _named_tuple(np.linalg.qr)(*q, r) if q else r
+    return named_tuple_of(np.linalg.qr)(*q, r) if q else r
 
 
 @implements(np.linalg.svdvals, host_step=_LAPACK)
@@ -92,7 +87,7 @@ def svd(a: Data, full_matrices: bool = True, compute_uv: bool = True, hermitian:
     if not compute_uv:
         return np.sort(abs(eigvalsh(a)))[..., ::-1] if hermitian else svdvals(a)
     u, s, vh = _routine(np.linalg.svd, a, full_matrices=bool(full_matrices), hermitian=bool(hermitian))
-    return _named_tuple(np.linalg.svd)(u, s, vh.mT.copy().mT if hermitian else vh)
+    return named_tuple_of(np.linalg.svd)(u, s, vh.mT.copy().mT if hermitian else vh)
 
 
 @implements(np.linalg.pinv, host_step=_LAPACK)

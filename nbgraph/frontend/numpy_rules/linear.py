@@ -90,7 +90,8 @@ def _summed(user: str, a: Handle, b: Handle, pairs: Sequence[tuple[int, int]]) -
     left = Term(cast(a, dtype), tuple(range(a.ndim)))
     right = Term(cast(b, dtype), tuple(partners.get(axis, a.ndim + axis) for axis in range(b.ndim)))
     kept = [label for label in (*left.labels, *right.labels) if label not in partners.values()]
-    return in_order(contracted(user, [left, right], kept))
+    total = contracted(user, [left, right], kept)
+    return in_order(total if pairs or dtype.kind != "f" else total + 0.0)  # a sum of one term, too, is never -0.0
 
 
 @implements(np.dot)

@@ -123,7 +123,7 @@ def _margin(x: Data, mode: str, axis: int, side: int, width: int, option: Any) -
         steps = iota(x, width)[(slice(None, None, -1 if side else 1), *[None] * (x.ndim - axis - 1))]
         dtype = np.result_type(option, near, 1.0)
         ramp = cast(steps, dtype) * ((cast(near, dtype) - option) / width) + option
-        return cast(ramp if x.dtype.kind == "f" else np.floor(ramp), x.dtype)
+        return cast(np.floor(ramp) if x.dtype.kind in "iu" else ramp, x.dtype)
     if mode in _STATISTICS:
         near = _STATISTICS[mode](near, axis, keepdims=True)
         near = cast(np.rint(near) if near.dtype.kind == "f" and x.dtype.kind in "iu" else near, x.dtype)

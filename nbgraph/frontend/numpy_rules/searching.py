@@ -28,12 +28,9 @@ def _search(table: Data, x: Data, side: str) -> Data:
         return _precedes(entry, x) if side == "left" else ~_precedes(x, entry)
 
     low, length = np.zeros_like(x, INT64), len(table)
-    while length:
-        half = (length + 1) // 2
-        step = half if length == 1 else length // 2
-        low = np.where(is_passed(low + (step - 1)), low + step, low)
-        length = 0 if length == 1 else half
-    return low
+    while half := length // 2:  # the answer lies between `low` and `low + length`
+        low, length = np.where(is_passed(low + (half - 1)), low + half, low), length - half
+    return low + is_passed(low) if length else low
 
 
 @implements(np.searchsorted)

@@ -1,12 +1,11 @@
 """Distinct elements. They are sorted in a host step, and how many there are follows from the data."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from nbgraph.frontend.numpy_rules.composing import filled, picked
+from nbgraph.frontend.numpy_rules.composing import filled, named_tuple_of, picked
 from nbgraph.frontend.numpy_rules.operands import axis_of
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements
 from nbgraph.frontend.numpy_rules.shapes import concatenate, moveaxis
@@ -33,6 +32,7 @@ def unique(
     axis: Any = None,
     *,
     equal_nan: bool = True,
+    sorted: bool = True,
 ) -> Any:
     at = 0 if axis is None else axis_of("unique", axis, ar)
     items: Data = ar.ravel() if axis is None else moveaxis(ar, at, 0)
@@ -54,15 +54,10 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@functools.cache
-def _named_tuple(function: Any) -> Any:
-    return type(function([0]))
-
-
 def _register_unique(function: Any, *wanted: bool) -> None:
     @implements(function, host_step=_SORTING)
     def named(x: Sized) -> Any:
-        return _named_tuple(function)(*unique(x, *wanted, equal_nan=False))
+        return named_tuple_of(function)(*unique(x, *wanted, equal_nan=False))
 
 
 _register_unique(np.unique_all, True, True, True)

@@ -147,6 +147,8 @@ def _register_quantile(function: Any, whole: int) -> None:
         like = np.zeros((1,) * given.ndim, given.dtype) if is_traced else q
         like = type(sample(q))(0) if isinstance(q, Deferred) else like
         dtype = asked(user, function, np.ones(1, a.dtype), like, method=method).dtype
+        if user.startswith("nan") and not a.size:
+            return np.nanmean(a, axis, keepdims=keepdims)
         if not ranked.length:
             raise ShapeError(f"{user}: shape {a.shape} is empty along axes {ranked.axes}, so there is no answer")
         share = given.astype(FLOAT64)[(..., *[None] * len(ranked.shape))] / whole

@@ -40,8 +40,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
     outs = options.pop("out", None)
     outs = outs if isinstance(outs, tuple) else (None,) * ufunc.nout
     if method in _REPEATING:
-        result = call_rule(name, _rule_of(ufunc, method), operands, {**options, "out": outs[0]})
-        return result[...] if keywords.get("out") is ... else result
+        return call_rule(name, _rule_of(ufunc, method), operands, {**options, "out": outs[0]})
     if method not in ("__call__", "outer"):
         raise _unsupported(name, operands)
     where, order, _ = options.pop("where", True), options.pop("order", "K"), options.pop("subok", True)
@@ -59,7 +58,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
     casting, broadcasts = options.get("casting", "same_kind"), ufunc not in PRODUCTS
     others = [x for x in (*outs, where) if x is not None and x is not True]
     given = [
-        _new(name, x, others, order, is_array=keywords.get("out") is ...)
+        _new(name, x, others, order)
         if out is None
         else write_result(name, out, x, casting, where, broadcasts=broadcasts)
         for x, out in zip(results, outs, strict=True)
@@ -82,10 +81,9 @@ def _computed(name: str, ufunc: np.ufunc, operands: Sequence[Any], options: Mapp
     return [x._as_scalar() for x in (results if ufunc.nout > 1 else [results])]
 
 
-def _new(name: str, result: Handle, others: Sequence[Any], order: str | None, *, is_array: bool) -> Handle:
+def _new(name: str, result: Handle, others: Sequence[Any], order: str | None) -> Handle:
     """Other outputs and `where` have a say in its shape and layout. NumPy leaves unset what `where` skips."""
     for other in others:
         model = apply_ufunc(np.logical_and, [result, other])
         result = copy(broadcast(name, [result, model])[0])._laid_out_as(model)
-    result = result if order in ("K", None) else copy(result, order)
-    return index(result, ...) if is_array else result._as_scalar()
+    return (result if order in ("K", None) else copy(result, order))._as_scalar()

@@ -143,8 +143,8 @@ class Tracer(Array, Padding):
 
     def _walked(self, shape: tuple[int, ...], axes: Sequence[Sequence[int]]) -> Handle:
         own, strides = self._layout, [sum(self.strides[axis] for axis in group) for group in axes]
-        value = Tracer.new(self._builder, self._value, c_order(own.shape))
-        return self._view(Layout(shape, strides, own.dtype, own.offset), Handle._walked(value, shape, axes)._value)
+        packed = Tracer.new(self._builder, self._value, c_order(own.shape))  # so that the read is of this view alone
+        return self._view(Layout(shape, strides, own.dtype, own.offset), Handle._walked(packed, shape, axes)._value)
 
     def _read_only(self) -> Handle:
         return self._view(self._layout, self._value, writeable=False)

@@ -8,10 +8,19 @@ from nbgraph.frontend.numpy_rules.registry import HOST_STEPS
 from nbgraph.frontend.var import Var
 from nbgraph.graph import nodes_of
 from nbgraph.primitives import Routine, interpret
-from tests.compare import assert_compiles, assert_same, assert_same_trees, interpreted, leaves, noise, traced
+from tests.compare import (
+    assert_compiles,
+    assert_same,
+    assert_same_trees,
+    assert_traces,
+    interpreted,
+    leaves,
+    noise,
+    traced,
+)
 from tests.frontend.numpy_rules.cases import ALL, EXACT, assert_like_numpy, cases, function_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Polyfit")
 
 
 def scattered(x):
@@ -31,6 +40,21 @@ def test_a_rule_gives_what_numpy_gives_however_its_operands_lie(expression):
     if any(np.ndim(x) > 1 for x in arguments):
         in_fortran = [np.asfortranarray(x) if np.ndim(x) else x for x in arguments]
         assert_like_numpy(function, in_fortran, exact=expression in EXACT)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_the_rules_follow_numpy_when_all_operands_have_one_dtype(dtype):
+    answered = 0
+    for expression in sorted(set(ALL) - {'x.view("f8")'}):
+        function, given = function_of(expression)
+        arguments = [np.nan_to_num(3 * x, False, 0, 9, -9).astype(dtype) if np.ndim(x) else x for x in given]
+        try:
+            function(*arguments)
+        except (ArithmeticError, TypeError, ValueError):
+            continue
+        assert_traces(function, *arguments, exact=expression in EXACT)
+        answered += 1
+    assert answered > 0.85 * len(ALL)
 
 
 WRITES_OR_LAYOUT = ("copy()", "out=", "changed", "memory", "flags", '"K"', "item", "piecewise")
