@@ -83,8 +83,8 @@ matrix raises `ng.LinAlgError`, which is an `np.linalg.LinAlgError`.
 | `linalg.qr`, `linalg.cond` | `mode="raw"`, and norms other than 2 and -2 |
 
 These are unspecified, as they are in NumPy: a search in a table that is not sorted, and the elements that `where=`
-skips when there is no `out`. `einsum` and `multi_dot` group their sums in a cheap order, so infinities that cancel in one
-order and not in another may give NaN where NumPy does not, or the other way round.
+skips when there is no `out`. `einsum` and `multi_dot` group their sums in a cheap order, so infinities that cancel in
+one order and not in another may give NaN where NumPy does not, or the other way round.
 
 A `Var` may have extents of `None` wherever a rule does not build on them. Elsewhere the error names the function.
 """

@@ -149,7 +149,8 @@ def _without_broadcast_axes(terms: Sequence[Term]) -> list[Term]:
 
     def trimmed(term: Term) -> Term:
         kept = tuple(label for label, extent in term.extents.items() if extent != 1 or extents[label] == {1})
-        return Term(term.array[(*(slice(None) if label in kept else 0 for label in term.labels), ...)], kept)
+        x: Data = term.array if kept == term.labels else held_to_its_shape("einsum", term.array)
+        return Term(x[(*(slice(None) if label in kept else 0 for label in term.labels), ...)], kept)
 
     return list(map(trimmed, terms))
 
