@@ -44,7 +44,14 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("quickstart.py", "with the same answers"), ("control_loop.py", "percentile 99")]
+    ("name", "words"),
+    [
+        ("quickstart.py", "with the same answers"),
+        ("control_loop.py", "percentile 99"),
+        ("cavity_flow.py", "with the same bits"),
+        ("fit_ode.py", "both fits give [1.09"),
+        ("digits.py", "accuracy 9"),
+    ],
 )
 def test_an_example_runs(name, words, tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
