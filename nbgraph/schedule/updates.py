@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from nbgraph.errors import GraphError
 from nbgraph.graph import nodes_of
-from nbgraph.loops.tensors import Alias, Map, Tensor, Write
+from nbgraph.loops.tensors import Alias, Map, Successor, Tensor, Write
 from nbgraph.primitives import AddUpdate, Node, Value
 from nbgraph.schedule.groups import Term
 from nbgraph.schedule.lowering import Lowered
@@ -60,9 +60,8 @@ class Updates:
         self._old = lowered.old
         self._late: set[Tensor] = set()  # the writes, and all that comes after one
         for tensor in sorted(lowered.makers, key=lambda tensor: tensor.serial) if self._old else ():
-            if self._is_update(tensor) or not self._late.isdisjoint(
-                [*tensor.after, *(x.base for x in tensor.operands)]
-            ):
+            views = (*tensor.operands, tensor.target) if isinstance(tensor, Successor) else tensor.operands
+            if self._is_update(tensor) or not self._late.isdisjoint([*tensor.after, *(x.base for x in views)]):
                 self._late.add(tensor)
 
     def _is_update(self, tensor: Tensor) -> bool:

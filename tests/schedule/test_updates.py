@@ -5,6 +5,7 @@ import pytest
 
 import nbgraph as ng
 from nbgraph import ops
+from nbgraph.primitives import Put, Window
 
 pytestmark = pytest.mark.parametrize("opt_level", [0, 1, 2])
 
@@ -13,6 +14,13 @@ def test_a_product_of_the_old_value_can_be_added_to_the_new_one(opt_level):
     graph = ng.Graph()
     w = graph.shared(np.ones(3))
     assert graph.compile(w * 3 + ops.add_update(w, 1), opt_level=opt_level)().tolist() == [5] * 3
+
+
+def test_a_write_into_what_follows_from_an_update_can_take_the_old_value(opt_level):
+    graph = ng.Graph()
+    w = graph.shared(np.ones(3))
+    written = ops.add_update(w, 1)._apply(Put(0, Window((2,), (1,))), (w * 3)[:2])
+    assert graph.compile(written, opt_level=opt_level)().tolist() == [3, 3, 2]
 
 
 def test_a_cycle_is_refused_even_if_none_of_its_elements_is_read(opt_level):
