@@ -69,6 +69,20 @@ def assert_behaves_like(compiled, function, *positional, exact=True, **keywords)
             assert (axis_order(ours), ours.flags.writeable) == (axis_order(theirs), theirs.flags.writeable)
 
 
+def assert_writes_like(compiled, function, make, *, exact=True):
+    """Each gets arguments of its own from `make`, and must leave the same in them and in the arrays that they view."""
+    ours, theirs = make(), make()
+    with np.errstate(all="ignore"):
+        got, want = compiled(*ours), function(*theirs)
+    assert_same_trees(got, want, exact=exact)
+    assert_same_trees(*([_owner(x) for x in leaves(side)] for side in (ours, theirs)), exact=exact)
+    assert sharing(leaves((got, ours))) == sharing(leaves((want, theirs))), "memory is shared differently"
+
+
+def _owner(x):
+    return x.base if isinstance(getattr(x, "base", None), np.ndarray) else x
+
+
 def assert_compiles(function, *positional, exact=True, **keywords):
     assert_behaves_like(ng.jit(function), function, *positional, exact=exact, **keywords)
 

@@ -4,9 +4,95 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
-from tests.compare import assert_behaves_like, assert_compiles, assert_same, noise
+from tests.compare import assert_behaves_like, assert_compiles, assert_same, assert_writes_like, noise
 
 nan, inf, f32 = np.nan, np.inf, np.float32
+
+
+def assert_writes(function, *makers, exact=True):
+    """At every level, one compiled function serves each maker's arguments in turn."""
+    for opt_level in (0, 1, 2):
+        compiled = ng.jit(function, opt_level=opt_level)
+        for make in makers:
+            assert_writes_like(compiled, function, make, exact=exact)
+
+
+def carved(*parts):
+    def make():
+        buffer = noise(40)
+        return [buffer[part] for part in parts]
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda m: m.T,
+        lambda m: m[::-1],
+        lambda m: m[:, ::-1],
+        lambda m: m[0],
+        lambda m: m[:, :1],
+        lambda m: m[3, 5, ...],
+        lambda m: m.max(0),
+        lambda m: np.roll(m, 1, 1),
+        lambda m: m[m[0].argmax()],
+    ],
+)
+def test_an_operator_in_place_reads_another_view_of_its_target_as_it_was(other):
+    def function(m):
+        m -= other(m)
+        return m
+
+    assert_writes(function, lambda: [noise(37, 37)])
+
+
+def test_a_scatter_into_an_argument_is_finished_before_a_mirrored_update():
+    def function(v, at, new):
+        v[at] = new
+        v *= v[::-1]
+        return v
+
+    assert_writes(function, lambda: [noise(41), np.array([3, 0, 17, 40]), noise(4, seed=1)])
+
+
+@pytest.mark.parametrize(
+    "read", [np.square, np.copy, np.max, lambda v: v[4], lambda v: v[[4, 4]], lambda v: v[::-1].astype(f32)]
+)
+def test_what_is_computed_before_a_write_sees_the_old_contents(read):
+    def function(v):
+        before = read(v)
+        np.square(v, out=v)
+        return before, before - v[0]
+
+    assert_writes(function, lambda: [noise(33)])
+
+
+def test_an_augmented_assignment_applies_once_where_an_index_repeats():
+    def function(table, rows):
+        table[rows] *= table[rows] + 1.0
+        table[:, rows] += 1
+        table[rows, rows] -= rows % 6
+        return table
+
+    assert_writes(function, lambda: [noise(6, 6), np.array([4, 1, 4, 4, -2])])
+
+
+def test_arguments_may_come_to_overlap_on_a_later_call():
+    def function(p, q):
+        p -= 1.5
+        return p * q
+
+    others = [np.s_[20:], np.s_[7:27], np.s_[19::-1], np.s_[:20], np.s_[8:28], np.s_[19:39], np.s_[20:]]
+    assert_writes(function, *(carved(np.s_[:20], other) for other in others), lambda: [noise(20)] * 2)
+
+
+def test_an_argument_that_overlapped_a_neighbour_of_the_written_one_may_move():
+    def function(written, neighbour, far):
+        written += 1
+        return neighbour * far
+
+    assert_writes(function, *(carved(np.s_[:4], np.s_[3:7], np.s_[start : start + 4]) for start in (6, 20, 5)))
 
 
 def test_neutral_operations_return_fresh_arrays():
@@ -43,8 +129,27 @@ def test_an_empty_contraction_gives_its_identity():
     assert_compiles(lambda a, b, v: (a @ b, a @ v, a.sum(axis=1), np.prod(b, axis=0)), a, b, v)
 
 
-def test_clipping_keeps_nan():
-    assert_compiles(lambda p: np.clip(p, -1.0, 1.0), np.tile([nan, 1.0, -3.0, nan, inf], 7))
+def test_extremes_and_clipping_keep_nan_from_either_side():
+    p, q = np.tile([nan, 1.0, -3.0, nan, inf], 7), np.tile([2.0, nan, 4.0, nan, -inf], 7)
+    assert_compiles(lambda p, q: (np.maximum(p, q), np.minimum(p, q), np.clip(p, -1.0, 1.0), np.clip(0.5, p, q)), p, q)
+
+
+def test_negative_strides_are_read_backwards():
+    assert_compiles(lambda m: 3.0 * m + 1.0, noise(40, 70, 3)[::-1, ::-2, 1])
+
+
+def test_no_integer_division_traps():
+    n, d = np.array([7, -7, 7, 0, -(2**63), -(2**63)]), np.array([0, 2, -2, 0, -1, 1])
+    assert_compiles(lambda n, d: (n // d, n % d), n, d)
+
+
+def test_each_call_uses_its_own_python_number():
+    def function(v, bound):
+        return np.clip(v, -bound, 2 * bound) + bound
+
+    compiled = ng.jit(function)
+    for bound in (0.25, 0.5, 1.0, 0.0, 2, 0.25):
+        assert_behaves_like(compiled, function, noise(17), bound)
 
 
 def test_a_search_finds_the_first_nan():
@@ -83,6 +188,7 @@ def test_narrow_integers_wrap_inside_a_kernel():
 def test_integers_with_float32_give_float64():
     n, v = np.array([2**24 + 1, 5, -9]), np.array([1.0, 0.3, 7.0], f32)
     assert_compiles(lambda n, v: (n / v, n * v, v * 0.1), n, v)
+    assert_compiles(lambda v: v**5, v, exact=False)
 
 
 def test_a_long_float32_sum_does_not_drift():

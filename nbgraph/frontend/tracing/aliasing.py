@@ -62,16 +62,19 @@ class Aliasing:
 
     @classmethod
     def of(cls, arrays: Sequence[Any], written: Collection[int], held: Sequence[np.ndarray], base: int) -> "Aliasing":
-        """Arrays whose spans meet must keep their distance, and others must stay apart. The held start at `base`."""
+        """Arrays that share a cell or whose spans meet must keep their distance, and others must stay apart.
+
+        The held start at `base`.
+        """
         if not written:
             return cls()
         others = [(1 + at, x) for at, x in enumerate(arrays) if not isinstance(x, np.generic)]
-        pairs = []
+        pairs, groups = [], {at: group for group in sharing_groups(arrays) for at in group}
         for at, (other, array) in itertools.product(written, [*others, *enumerate(held, base)]):
             own = arrays[at]
-            if other == 1 + at:
+            if other - 1 in written and other - 1 <= at:
                 continue
-            if not np.may_share_memory(outline(own), outline(array)):
+            if other - 1 not in groups[at] and not np.may_share_memory(outline(own), outline(array)):
                 pairs.append((Region(1 + at, *Layout.of(own).span()), Region(other, *Layout.of(array).span())))
                 continue
             if other >= base and may_share(Layout.of(own), _placed(array, start_of(own))):
