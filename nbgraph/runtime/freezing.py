@@ -72,7 +72,7 @@ def another_call(frozen: Signature, given: Signature) -> ShapeError:
     old, new = (", ".join(map(_described, signature.arguments)) for signature in (frozen, given))
     return ShapeError(
         f"The function is frozen for ({old}), and would have to be traced again for ({new}). Give it the same shapes, "
-        "strides and static values, or compile with record_level=1."
+        "strides, static values and overlaps among the arrays that it writes to, or compile with record_level=1."
     )
 
 

@@ -8,9 +8,9 @@ import dataclasses
 import enum
 import operator
 import types
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -73,6 +73,11 @@ def _trimmed(array: AnyArray, axis: int, length: int) -> AnyArray:
 
 
 @dataclasses.dataclass(frozen=True)
+class _Argument:
+    position: int  # among the arrays
+
+
+@dataclasses.dataclass(frozen=True)
 class _Computed:
     position: int  # among the results
 
@@ -87,16 +92,19 @@ class _Plain:
         return self.snapshot.transpose(self.order).copy().transpose(inverse(self.order))
 
 
+_Source = Getter | _Argument | _Computed | _Plain
+
+
 class Results:
     """Holds no plain array of the result, so that those which the function made for itself can die."""
 
     def __init__(self, trace: Trace, result: Any, statics: Sequence[Any]) -> None:
         leaves: list[Any] = []
         self._tree = flatten(result, leaves)
-        self._trace, self._statics = trace, statics
+        self._trace, self._statics, self._is_none = trace, statics, result is None
         self.outputs: list[Output] = []
         self._scalars: list[bool] = []
-        self._sources: list[Getter | _Computed | _Plain] = []
+        self._sources: list[_Source] = []
         self._shared: dict[object, int] = {}
         distinct = {id(leaf): leaf for leaf in leaves}
         trace.require_own(*distinct.values())
@@ -106,7 +114,7 @@ class Results:
         positions = {key: position for position, key in enumerate(distinct)}
         self._picks = [positions[id(leaf)] for leaf in leaves]
 
-    def _source(self, source: Getter | _Computed | _Plain) -> int:
+    def _source(self, source: _Source) -> int:
         self._sources.append(source)
         return len(self._sources) - 1
 
@@ -141,8 +149,8 @@ class Results:
             raise cell.doubt()
         if isinstance(cell, ArgumentCell) and cell.members[0].position >= 0:
             if (argument := tracer._argument) is None:  # a NumPy scalar
-                return _Leaf(self._source(operator.itemgetter(1 + cell.members[0].position)))
-            source, itself = self._source(operator.itemgetter(1 + argument)), self._trace.arguments[argument]
+                return _Leaf(self._source(_Argument(cell.members[0].position)))
+            source, itself = self._source(_Argument(argument)), self._trace.arguments[argument]
             if tracer is itself:
                 return _Leaf(source)
             layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset - itself._layout.offset)
@@ -178,14 +186,22 @@ class Results:
         results = tuple(
             Result(result.layout, flag) for result, flag in zip(recording.results, self._scalars, strict=True)
         )
+        returns = self._returns(1 + inputs + len(recording.held))
+        return dataclasses.replace(recording, results=results, returns=returns)
+
+    def _returns(self, first_result: int) -> Literal["single", "tuple"] | Getter:
+        """Whole arrays, alone or in a tuple, and `None` take no Python code."""
         tree, leaves, picks = self._tree, self._leaves, self._picks
         is_flat = tree is None or (tree.type is tuple and not any(tree.children))
-        is_plain = all(
-            leaf == _Leaf(leaf.source) and isinstance(self._sources[leaf.source], _Computed) for leaf in leaves
-        )
-        if is_flat and is_plain and len(picks) == len(results):
-            return dataclasses.replace(recording, results=results, returns="single" if tree is None else "tuple")
-        getters = [_getter(source, 1 + inputs + len(recording.held)) for source in self._sources]
+        bases = [_base(self._sources[x.source], first_result) if x == _Leaf(x.source) else None for x in leaves]
+        chosen = [bases[pick] for pick in picks]
+        if is_flat and chosen == [first_result + at for at in range(len(self.outputs))]:
+            return "single" if tree is None else "tuple"
+        if is_flat and None not in chosen and (tree is None or len(chosen) > 1):
+            return operator.itemgetter(*chosen)
+        if self._is_none:
+            return deque(maxlen=0).extend  # a builtin that takes a tuple and gives None
+        getters = [_getter(source, first_result) for source in self._sources]
 
         def returns(owners: Owners) -> Any:
             sources = [getter(owners) for getter in getters]
@@ -193,12 +209,19 @@ class Results:
             picked: Iterator[Any] = map(objects.__getitem__, picks)
             return rebuild(tree, picked)
 
-        return dataclasses.replace(recording, results=results, returns=returns)
+        return returns
 
 
-def _getter(source: Getter | _Computed | _Plain, first_result: int) -> Getter:
+def _base(source: _Source, first_result: int) -> int | None:
+    """Where a call's owners have it."""
     if isinstance(source, _Computed):
-        return operator.itemgetter(first_result + source.position)
+        return first_result + source.position
+    return 1 + source.position if isinstance(source, _Argument) else None
+
+
+def _getter(source: _Source, first_result: int) -> Getter:
+    if isinstance(source, _Argument | _Computed):
+        return operator.itemgetter(_base(source, first_result))
     if not isinstance(source, _Plain):
         return source
     owner = source.memory.alive(surely=True)
