@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import nbgraph as ng
 from nbgraph import ops
 from nbgraph.frontend.sources import source_of
+from nbgraph.primitives import Put, Window
 
 N = 3
 DEVICES = ["cpu", "cpu:0:1", "cpu:0:2"]
@@ -103,7 +104,58 @@ def _ragged(built, a, b, option):
     return np.concatenate([head, b[cut:]])
 
 
+_PLACES = [
+    Window((N, N), (N, 1)),
+    Window((N, N), (1, N)),
+    Window((N, N), (-N, 1), N * (N - 1)),
+    Window((2, 2), (N, 1), N + 1),
+    Window((1, N), (0, N + 1)),
+    Window((1, 1), (0, 0), 4),
+]
+
+
+def _put(built, a, b, option):
+    """Vars are pure, so `a` may be read afterwards, and put into again."""
+    place = _PLACES[option % len(_PLACES)]
+    values = b[: place.shape[0], : place.shape[1]]
+    return a._apply(Put(0, place, "add" if option >= len(_PLACES) else None), values)
+
+
+def _scatter(built, a, b, option):
+    rows = (b[0] % N).astype("int64")
+    return a._apply(Put(1, _PLACES[option % 3], "add" if option % 2 else None), b, rows)
+
+
+def _on_one_stream(graph):
+    return graph._placed(graph._device or DEVICES[0])
+
+
+def _scan(built, a, b, option):
+    def step(carry, row):
+        first, second = carry
+        changed = _put(built, first, [b, first.T, second][option % 3] + row, option)
+        return (second, changed) if option % 2 else (changed, first), [first, changed][option // 6][1]
+
+    with _on_one_stream(built.graph):
+        carry, rows = ng.scan(step, (a, b), b)
+    return carry[option // 2 % 2] + rows if option % 3 else carry[0]
+
+
+def _cond(built, a, b, option):
+    with _on_one_stream(built.graph):
+        return ng.cond(b[0, 0] > 0, lambda x: _put(built, x, b, option), lambda x: [x, b, x.T][option % 3], a)
+
+
+WRITING = {
+    "put": _put,
+    "scatter": _scatter,
+    "gather": lambda built, a, b, option: a[b[0] % N],
+    "cumulate": lambda built, a, b, option: np.cumsum(a, option % 2, "int32"),
+    "scan": _scan,
+    "cond": _cond,
+}
 KINDS = {
+    **WRITING,
     "add": lambda built, a, b, option: a + b,
     "same": lambda built, a, b, option: a,
     "cast": lambda built, a, b, option: a.astype("uint32" if option % 2 else "int64").astype("int32"),
@@ -144,10 +196,10 @@ _COMMON = ["update"] * 4 + ["transpose", "reverse", "add", "multiply_add", "over
 _PICKS = [0, 0, 0, 1, 1, 2, 3, 4, 5, 7, 9, -1, -1, -2, -3]
 
 
-def recipe_from(random, most_steps):
+def recipe_from(random, most_steps, favoured=()):
     """A third of them keep to one stream and to static storage, so that most of those can be frozen."""
     is_static = random.random() < 1 / 3
-    kinds = [*(_STATIC if is_static else KINDS), *_COMMON]
+    kinds = [*(_STATIC if is_static else KINDS), *_COMMON, *favoured]
     devices = [None] if is_static else [None] * 9 + DEVICES
     steps = [
         (
@@ -164,5 +216,5 @@ def recipe_from(random, most_steps):
     return steps, outputs, lent, [random.choice(devices) for _ in range(4)]
 
 
-def recipes(most_steps=12):
-    return st.randoms(use_true_random=False).map(lambda random: recipe_from(random, most_steps))
+def recipes(most_steps=12, favoured=()):
+    return st.randoms(use_true_random=bool(favoured)).map(lambda random: recipe_from(random, most_steps, favoured))

@@ -18,8 +18,8 @@ from nbgraph.primitives import Input, Node, interpret
 from nbgraph.runtime import arena
 from nbgraph.runtime.compiler import plan_program
 from nbgraph.runtime.options import Options
-from property_tests.nest_interpreter import POISON
-from property_tests.stateful_graphs import Built, matrix, recipes
+from property_tests.nest_interpreter import POISON, interpreting_nests
+from property_tests.stateful_graphs import WRITING, Built, matrix, recipes
 from tests.graphs import TrackingAllocator
 
 EXAMPLES = settings().max_examples
@@ -103,13 +103,14 @@ def compiled(recipe, **options):
 def accesses(program, step):
     """The base and the span of all that it reads or writes, and whether it writes."""
     found = [(*place, False) for place in step.operands]
-    found += [(*place, True) for place in (*step.outputs, step.scratch) if place and step.kind in ("kernel", "host")]
+    found += [(*place, True) for place in (*step.changes, step.scratch) if place]
     for nest in step.nests:
         for load in nest.loads.values():
             if (access := nest.accesses[load.access]).buffer is not None:
                 layout = Layout(nest.extents, access.strides, load.dtype, access.offset)
                 found.append((program.buffers[access.buffer], layout, False))
-    return [
+    inner = [each for body in step.bodies for part in body for each in accesses(program, part)]
+    return inner + [
         (buffer.base, buffer.offset + layout.span().low, buffer.offset + layout.span().high, writes)
         for buffer, layout, writes in found
         if layout.size
@@ -160,6 +161,13 @@ def check_calls(recipe):
             assert outcome == (expected if is_accepted else None), (opt_level, record_level)
 
 
+def check_nests(recipe):
+    expected = interpreted(recipe)
+    with interpreting_nests():
+        outcomes = [compiled(recipe, opt_level=opt_level) for opt_level in OPT_LEVELS]
+    assert outcomes == [outcomes[0] and expected] * len(OPT_LEVELS)
+
+
 def check_plans(recipe):
     outcomes = [planned(recipe, opt_level) for opt_level in OPT_LEVELS]
     assert len({outcome is None for outcome in outcomes}) == 1
@@ -177,6 +185,12 @@ def test_calls_do_what_the_interpreter_does_at_every_level(recipe):
 @given(recipe=recipes(20))
 def test_steps_on_the_same_bytes_are_ordered_and_no_level_refuses_more_than_another(recipe):
     check_plans(recipe)
+
+
+@settings(max_examples=EXAMPLES // 2)
+@given(recipe=recipes(14, [*WRITING, "put", "put", "scatter"] * 4))
+def test_writes_that_fork_and_versions_that_are_read_late_do_what_the_interpreter_does(recipe):
+    check_nests(recipe)
 
 
 def test_the_generator_reaches_the_hard_cases():
