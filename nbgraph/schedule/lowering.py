@@ -8,7 +8,19 @@ from nbgraph.graph import nodes_of
 from nbgraph.loops.tensors import Alias, Blank, Computed, Produced, Run, Successor, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, dense, own_order
-from nbgraph.primitives import AddUpdate, Assign, Control, Forward, Hosted, Input, Node, Value, ViewPrimitive
+from nbgraph.primitives import (
+    AddUpdate,
+    Assign,
+    Control,
+    Forward,
+    Hosted,
+    Input,
+    Node,
+    Span,
+    Value,
+    ViewPrimitive,
+    Window,
+)
 from nbgraph.primitives.base import c_order, copied
 from nbgraph.schedule.nesting import Nested, Schedule, nested
 from nbgraph.schedule.request import Request
@@ -78,15 +90,21 @@ class Lowered:
         view = self.versions.readable(self.views[value])
         return copied(view, _c_order(value)) if isinstance(view.base, Uniform) else view
 
+    def _is_for_writing(self, value: Value) -> bool:
+        """A caller's memory is written to as its `Span`. A change to what was read from there is one to a copy."""
+        while isinstance(primitive := value.node.operation, ViewPrimitive) and not isinstance(primitive, Span | Window):
+            value = value.node.inputs[0]
+        return value.node in self.request.layouts or not isinstance(primitive, Input | Window)
+
     def _owned(self, node: Node, value: Value, taken: Collection[View] = ()) -> View:
         """The value in memory that the node may change: where it lies, if that can be."""
         view = self.versions.readable(self.views[value])
         root, request = view.base.root, self.request
         maker = self.makers.get(root, node)
-        is_ours = (isinstance(root, _OWN_MEMORY) or maker in self._assigned) and root not in self._lent
+        is_ours = isinstance(root, _OWN_MEMORY) or (maker in self._assigned and self._is_for_writing(value))
         # An update has an order of its own, with which that of other readers might form a cycle.
         is_orderly = self._readers is None or (self._readers[value] == 1 and self.makers.get(view.base) is value.node)
-        is_free = not view.layout.may_repeat and all(other.base.root is not root for other in taken)
+        is_free = not (view.layout.may_repeat or root in self._lent or any(x.base.root is root for x in taken))
         if is_ours and is_orderly and is_free and request.device_of(maker) == request.device_of(node):
             return view
         return copied(view, own_order(view.layout) if 0 not in view.layout.strides else _c_order(value))

@@ -239,3 +239,52 @@ def test_the_range_checker_names_the_write_that_made_a_nan():
     with pytest.raises(ng.CheckError, match="nan") as caught:
         compiled(np.array([1.0, 1, -4, 1]))
     assert "np.sqrt" in str(caught.value)
+
+
+def in_an_overwritten_array(x):
+    new = x * 2
+    new[...] = x
+    new[1:] = 9
+    return new.sum()
+
+
+def in_a_carry(x):
+    return ng.scan(lambda carry, _: (carry * 2, None), x, length=3)[0].max()
+
+
+def in_a_scalar(x):
+    new = x[-1].reshape(1)
+    new[x[:1].argmax(keepdims=True)] = 9
+    return new[0]
+
+
+def in_a_body(x):
+    return ng.scan(lambda total, _: (total + in_a_carry(x), x.__setitem__(0, 1)), x[0] * 0, length=2)[0]
+
+
+copies = pytest.mark.parametrize("change_a_copy", [in_an_overwritten_array, in_a_carry, in_a_scalar, in_a_body])
+
+
+@copies
+@pytest.mark.parametrize("parts", [np.s_[:4, 2:], np.s_[2:, :4], np.s_[3:5, :]], ids=str)
+def test_a_copy_of_an_argument_is_not_changed_in_the_memory_that_it_shares_with_a_written_one(change_a_copy, parts):
+    def function(read, written):
+        written[0] = 5
+        return change_a_copy(read)
+
+    def make():
+        buffer = np.arange(8.0)
+        return [buffer[part] for part in parts[::-1]]
+
+    assert_writes_like(ng.jit(function), function, make)
+
+
+@copies
+def test_after_an_error_an_argument_holds_nothing_that_was_written_to_a_copy(change_a_copy):
+    def function(x, at):
+        x[0] = 1
+        x[at + (change_a_copy(x) > 0)] = 2
+
+    with pytest.raises(IndexError):
+        ng.jit(function)(x := np.ones(8), np.int64(8))
+    assert_same(x, np.ones(8))
