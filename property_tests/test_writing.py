@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from unittest import mock
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 import nbgraph as ng
 from nbgraph.frontend.handle import PlainArrayError
 from nbgraph.transforms import writes
+from property_tests.expressions import MisfitError
 from property_tests.nest_interpreter import interpreting_nests
 from property_tests.test_programs import guarded_arenas
 from property_tests.writing_programs import BODIES, LARGE, SMALL, STRAIGHT, writing_programs
@@ -75,17 +77,39 @@ def check_read_only(program, **options):
                         function(*arrays, *indices)
 
 
+def states_until_an_error(function, carving, indices):
+    """The buffer at each line that NumPy runs, or `None` if it raises no `IndexError`."""
+    (buffer, arrays), states, before = carving.arrays(), [], sys.gettrace()
+
+    def note(frame, event, _):
+        states.append(buffer.copy())
+        return note if frame.f_code.co_filename == function.__code__.co_filename else None
+
+    sys.settrace(note)
+    try:
+        function(*arrays, *indices)
+    except IndexError:
+        return np.stack(states)
+    except MisfitError:
+        pass
+    finally:
+        sys.settrace(before)
+
+
 def check_bad_indices(program, **options):
-    """The error comes if NumPy's does, no access has left its memory by then, and the next call works."""
+    """The error comes if NumPy's does. Each element then has a value that NumPy gave it, and the next call works."""
     with checking(program) as function:
         compiled, (carving, indices) = ng.jit(function, **options), program.calls[0]
         for at, index in enumerate(indices):
             bad = [*indices[:at], index + (1000 if at % 2 else -1000), *indices[at + 1 :]]
-            try:
-                function(*carving.arrays()[1], *bad)
-            except IndexError:
+            if f"< {program.parameters[at - len(indices)]}," in program.source:  # it is a number of turns too
+                continue
+            if (states := states_until_an_error(function, carving, bad)) is not None:
+                buffer, arrays = carving.arrays()
                 with pytest.raises(IndexError):
-                    compiled(*carving.arrays()[1], *bad)
+                    compiled(*arrays, *bad)
+                for field in buffer.dtype.names:
+                    assert ((states[field] == buffer[field]) | np.isnan(buffer[field])).any(0).all()
         check_call(compiled, function, carving, indices)
 
 

@@ -93,6 +93,13 @@ class _Writer(Expressions):
     def copy(self):
         self.bind(f"{self.view(self.pick())}.copy('{self.random.choice('CFK')}')")
 
+    def overwrite(self):
+        """The whole of a new array takes the elements of another."""
+        x = self.view(self.pick())
+        if self.sample(x).ndim:
+            self.bind(f"({x} * 2)")
+            self.state(f"{self.pool[-1]}[...] = {x}")
+
     def make(self):
         self.bind(f"np.{self.random.choice(['zeros', 'ones'])}({self.shape()}, '{self.dtype}')")
 
@@ -228,7 +235,7 @@ class _Writer(Expressions):
 
 STRAIGHT = ["assign"] * 5 + ["take_view", "compute", "scatter", "assign_element"] * 2
 STRAIGHT += ["take_scalar", "copy", "make", "ufunc_out", "matmul_out", "gather", "scatter_add", "mask"]
-STRAIGHT += ["stencil", "repeat"]
+STRAIGHT += ["stencil", "repeat", "overwrite", "overwrite"]
 BODIES = ["scan", "scan", "while_loop", "cond"]
 
 
