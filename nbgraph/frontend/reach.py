@@ -51,9 +51,9 @@ def reach(roots: Iterable[object]) -> Reach:
 
 def is_users(namespace: Mapping[str, Any], home_packages: frozenset[str]) -> bool:
     """Whether these are the globals of the user's code, and not those of a library."""
-    package, file = _package(namespace), str(namespace.get("__file__") or "")
-    if package in ("numpy", "nbgraph"):
+    if (package := _package(namespace)) in ("numpy", "nbgraph"):
         return False
+    file = str(namespace.get("__file__") or "")
     if "site-packages" in file or "dist-packages" in file:
         return package in home_packages
     return not (file.startswith(_STANDARD_LIBRARY) if file else package in sys.stdlib_module_names)

@@ -105,8 +105,8 @@ class Expansion:
         loop = self.group.loop(fold.length)
         operands = self._elements(fold.operands, self.index * fold.length + loop)
         self.group.is_sealed |= self._needs_own_kernel(fold)
-        for operand in operands:
-            operand.must_load = is_product(fold)
+        for operand in operands if is_product(fold) else ():
+            operand.must_load = True
         if REDUCTIONS[fold.reduction].finds_index:
             operands += (self._born(None, loop),)
         return Reduced(fold.reduction, fold.dtype, loop, operands)

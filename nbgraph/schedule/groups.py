@@ -86,7 +86,7 @@ class Group:
 
     def __post_init__(self) -> None:
         self.flat = Axis(self.root.size)
-        self.term = Term(self, self.root, Affine.flat([self.flat]) * self.root.dtype.itemsize, {})
+        self.term = Term(self, self.root, Affine(0, {self.flat: self.root.dtype.itemsize}), {})
         self.destination, root = self.term.position, self.root
         if isinstance(root, Write) and root.size:
             self.destination = self._in_own_loops(root.target.layout)
@@ -105,7 +105,7 @@ class Group:
         return [axis for axis in self.term.position.steps if axis not in swept]
 
     def loop(self, length: int) -> Affine:
-        return self.loops.setdefault(length, Affine.flat([Axis(length)]))
+        return self.loops.setdefault(length, Affine(0, {Axis(length): 1}))
 
     def evaluations(self, term: Term) -> int:
         """About how often the kernel would compute this term."""

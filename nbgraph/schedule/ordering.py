@@ -1,6 +1,7 @@
 """The order of steps. Of those that are ready the lowest priority goes first, and ties keep little alive."""
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -18,9 +19,9 @@ def order(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
     written = _list_schedule(works, {})
     if len(written) < len(works):
         raise InternalError("Steps wait for each other in a cycle, although their operators do not")
-    return (
-        min(written, _list_schedule(works, sizes), key=lambda candidate: _peak(candidate, sizes)) if sizes else written
-    )
+    if not sizes or all(earlier in later.needs for earlier, later in itertools.pairwise(written)):  # nothing to choose
+        return written
+    return min(written, _list_schedule(works, sizes), key=lambda candidate: _peak(candidate, sizes))
 
 
 def _peak(works: Sequence[Work], sizes: Mapping[int, int]) -> int:

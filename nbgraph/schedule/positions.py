@@ -90,14 +90,14 @@ def _divide(index: Affine, radix: int, box: Box, fixed: Container[Axis]) -> tupl
     """`divmod(index, radix)`, if both are affine in the box, or become so by splitting axes that are not fixed."""
     while True:
         steps = index.steps
-        rests = {axis: abs(step) % radix * (1 if step > 0 else -1) for axis, step in steps.items()}
+        rests = {axis: step % (radix if step > 0 else -radix) for axis, step in steps.items() if step % radix}
         low, high = Affine(index.constant, rests).bounds(box)
         carry = low // radix
         if high // radix == carry:
-            quotient = Affine(carry, {axis: (steps[axis] - rest) // radix for axis, rest in rests.items()})
-            return quotient, Affine(index.constant - carry * radix, rests)
+            wholes = {axis: (step - rests.get(axis, 0)) // radix for axis, step in steps.items() if abs(step) >= radix}
+            return Affine(carry, wholes), Affine(index.constant - carry * radix, rests)
         for axis, rest in rests.items():
-            period = radix // abs(rest) if rest and radix % rest == 0 else axis.extent
+            period = radix // abs(rest) if radix % rest == 0 else axis.extent
             if period < axis.extent and axis.extent % period == 0 and axis not in fixed:
                 axis.parts = Axis(axis.extent // period), Axis(period)
                 break

@@ -22,12 +22,13 @@ from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
 from nbgraph.runtime.arrays import checked_anywhere, pattern_of
 from nbgraph.runtime.device_calls import placed
 
+_ARRAY_TYPES = (np.ndarray, np.number, np.bool_, DeviceArray)
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_ufunc__", "__dlpack__", "__cuda_array_interface__")
 _MUTABLE = (collections.abc.MutableSequence, collections.abc.MutableSet, collections.abc.MutableMapping, memoryview)
 
 
 def is_array(leaf: object) -> bool:
-    return issubclass(type(leaf), np.ndarray | np.number | np.bool_ | DeviceArray)
+    return issubclass(type(leaf), _ARRAY_TYPES)
 
 
 def is_number(leaf: object) -> bool:
