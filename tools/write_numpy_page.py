@@ -57,7 +57,7 @@ Arrays that are made inside a jitted function, and can then be written to:
 
 {methods}
 
-`item()`, `np.allclose` and `np.array_equal` give a traced Python number, which `ng.cond` takes and `if` does not.
+`item`, `tolist`, `np.allclose` and `np.array_equal` give traced Python numbers: `ng.cond` takes them, `if` does not.
 `flags` has the flags of contiguity, and `view` keeps the dtype.
 
 ## Host steps
@@ -105,7 +105,7 @@ def is_linalg(function):
 def methods():
     """Those that only raise an error are left out."""
     own = {name: getattr(Tracer, name, None) for name in dir(np.ndarray) if not name.startswith("_")}
-    refusal = Array.tolist.__code__
+    refusal = Array.__bool__.__code__
     return [name for name, member in own.items() if member and getattr(member, "__code__", None) is not refusal]
 
 

@@ -157,6 +157,14 @@ class Array(Handle, NDArrayOperatorsMixin):
         key = position[0] if len(position) == 1 else position or 0
         return (self if isinstance(key, tuple) else self.reshape(-1))[key]._as_python()
 
+    def tolist(self) -> Any:
+        return [row.tolist() for row in self] if self.ndim else self.item()
+
+    def __round__(self, digits: Any = None) -> Any:
+        if digits is None or not self._is_scalar:
+            _needs_contents("round()", "Use np.round, and .astype(int) for an integer.")(self)
+        return self.round(digits)
+
     def __copy__(self) -> Self:
         return self.copy("K")
 
@@ -185,9 +193,9 @@ class Array(Handle, NDArrayOperatorsMixin):
         "Choose with np.where, np.maximum, & and |, branch with ng.cond, or loop with ng.while_loop.",
     )
     __index__ = _needs_contents("An index, a shape or a range", "Pass it in as a Python int.")
-    __int__, __float__ = _needs_contents("int()", _KEEP_TRACED), _needs_contents("float()", _KEEP_TRACED)
-    __complex__, __round__ = _needs_contents("complex()", _KEEP_TRACED), _needs_contents("round()", "Use np.round.")
-    tolist = _needs_contents("tolist()", _KEEP_TRACED)
+    __int__ = _needs_contents("int()", "Use .astype(int), whose result can be an index too.")
+    __float__ = _needs_contents("float()", f"Use .item() for a Python float. {_KEEP_TRACED}")
+    __complex__ = _needs_contents("complex()", _KEEP_TRACED)
     __contains__ = _needs_contents("`in`", "Use (x == value).any().")
     __array__ = _needs_contents(
         "A conversion to a plain ndarray or to a NumPy scalar",

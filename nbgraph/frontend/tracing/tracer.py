@@ -1,6 +1,7 @@
 """What `jit` hands to a function in place of an array. It knows where NumPy would have each element."""
 
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
+from nbgraph.frontend.tracing.made.call_sites import called_method
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
@@ -107,6 +109,12 @@ class Tracer(Array, Padding):
 
     def __format__(self, specification: str) -> str:
         return repr(self)
+
+    def __len__(self) -> int:
+        """A generator begins to shuffle by asking for this. It would go on to swap views of rows, and lose some."""
+        if self.ndim > 1 and called_method(sys._getframe(1)) == "shuffle":
+            raise UnsupportedError(f"shuffle cannot work on {self!r}. Write x[:] = x[generator.permutation(len(x))].")
+        return super().__len__()
 
     def __pow__(self, exponent: Any) -> Any:
         """A scalar lacks an array's shortcuts, which show in `(-0.0) ** 0.5` and in the dtype of `True ** 2`."""

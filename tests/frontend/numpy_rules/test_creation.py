@@ -30,7 +30,8 @@ PLAIN = cases("""
     np.meshgrid([1, 2], [3])[1]; np.indices((2, n)); np.fromfunction(lambda a, b: a + b, (2, 2))
     np.fromiter(range(n), float); np.mgrid[:n, 0:1:3j]; np.ogrid[:n]; np.r_[1, 2:5]; np.c_[[1, 2], [3, 4]]
     np.take(TABLE, [1]); np.hanning(4); np.hamming(4); np.bartlett(4); np.blackman(4); np.kaiser(4, 1)
-    np.float32([1, 2])
+    np.float32([1, 2]); np.diag_indices(n)[0]; np.mask_indices(n, np.triu)[0].copy(); np.tril_indices(n)[1]
+    np.triu_indices(n, 1)[0]
 """)
 
 TRACED = cases("""

@@ -89,3 +89,27 @@ def test_a_value_in_a_cycle_of_garbage_does_not_count_as_kept():
 
     double(X), double(X)
     assert len(traces) == 1
+
+
+def test_elements_become_python_numbers_and_are_rounded():
+    assert_compiles(lambda x: (x[:2, :2].tolist(), x[0] * x[1].tolist()[0], round(x[0, 0], 2)), X)
+    with pytest.raises(ng.TraceError, match=r"np\.round"):
+        traced(lambda x: round(x[0, 0]), X)
+
+
+def test_shuffling_rows_in_place_is_refused():
+    with pytest.raises(ng.UnsupportedError, match="permutation"):
+        ng.jit(lambda x: np.random.default_rng(0).shuffle(x))(X.copy())
+
+
+def test_a_library_function_that_needs_contents_is_named_on_the_users_line():
+    special = pytest.importorskip("scipy.special")
+    calls = {
+        "scipy's logsumexp": lambda x: special.logsumexp(x) + 1,
+        "numpy's vectorize": lambda x: np.vectorize(abs)(x),
+        "numpy's as_strided": lambda x: np.lib.stride_tricks.as_strided(x),
+    }
+    for name, function in calls.items():
+        with pytest.raises(ng.TraceError, match=f"^{name} cannot be compiled.*host_call") as caught:
+            ng.jit(function)(X)
+        assert caught.value.line == (__file__, function.__code__.co_firstlineno)

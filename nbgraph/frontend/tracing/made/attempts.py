@@ -1,12 +1,15 @@
 """A trace that has failed for the way in which it treated plain arrays is run once more, in another way."""
 
 import dis
+import itertools
+import traceback
 from collections.abc import Callable
 from typing import Any
 
-from nbgraph.errors import DTypeError, TraceError, UnsupportedError
+from nbgraph.errors import DTypeError, SourceLine, TraceError, UnsupportedError
 from nbgraph.frontend.handle import PlainArrayError
-from nbgraph.frontend.reach import Reach
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT
+from nbgraph.frontend.reach import Reach, is_users
 from nbgraph.frontend.tracing.made.blocks import Blocks, Manner
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.made.lending import Lender
@@ -25,16 +28,33 @@ def as_seen(function: Callable[..., Any], blocks: Blocks, found: Reach) -> Any:
 
 def _may_refuse_a_proxy(error: Exception) -> bool:
     """Whether it comes from compiled code, which the user's code or a library has called."""
-    traceback = error.__traceback__
-    while traceback is not None and traceback.tb_next is not None:
-        traceback = traceback.tb_next
-    if traceback is None or not isinstance(error, TypeError | ValueError):
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or not isinstance(error, TypeError | ValueError):
         return False
-    frame = traceback.tb_frame
+    frame = last.tb_frame
     if frame.f_code.co_filename.endswith(".pyx"):  # Cython makes up frames
         return True
     is_ours = str(frame.f_globals.get("__name__")).startswith("nbgraph.")
-    return not is_ours and "CALL" in dis.opname[frame.f_code.co_code[traceback.tb_lasti]]
+    return not is_ours and "CALL" in dis.opname[frame.f_code.co_code[last.tb_lasti]]
+
+
+def _blame_library(error: TraceError, found: Reach) -> None:
+    """What has failed inside a library is told as a refusal of the function that the user called, on that line."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    users = [at for at, (frame, _) in enumerate(frames) if is_users(frame.f_globals, found.home_packages)]
+    if not users:
+        return
+    (caller, line), *inner = frames[users[-1] :]
+    calls = [(str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_qualname) for frame, _ in inner]
+    for package, name in itertools.takewhile(lambda call: call[0] != "nbgraph", calls):
+        if "<" not in name:  # which would be a decorator's wrapper
+            cause = error.args[0].partition(". ")[0].removesuffix(".")
+            name = name.removesuffix(".__call__").removesuffix(".__init__")
+            error.args = (f"{package}'s {name} cannot be compiled. {WAY_OUT} Inside it: {cause}.",)
+            error.line = SourceLine(caller.f_code.co_filename, line)
+            return
 
 
 class Attempts:
@@ -56,6 +76,8 @@ class Attempts:
         }
         manner = next((each for each, applies in applicable.items() if applies and each not in self.manner), None)
         if manner is None:
+            if isinstance(error, TraceError):
+                _blame_library(error, found)
             raise error
         self.manner |= manner
         self._refusal = error if manner is Manner.PLAIN else self._refusal

@@ -27,6 +27,7 @@ CREATORS: dict[str, Callable[..., Any] | None] = {
     **dict.fromkeys(("zeros", "ones", "empty", "zeros_like", "ones_like", "empty_like", "copy")),
     **dict.fromkeys(("arange", "geomspace", "eye", "identity", "tri", "diag", "diagflat", "vander", "tile", "repeat")),
     **dict.fromkeys(("meshgrid", "indices", "fromfunction", "fromiter", "mgrid", "ogrid", "r_", "c_", "take")),
+    **dict.fromkeys(("diag_indices", "mask_indices", "tril_indices", "triu_indices")),
     **dict.fromkeys(("bartlett", "blackman", "hamming", "hanning", "kaiser")),
 }
 """The names in `numpy` that are intercepted however they were imported, with any rule for traced arguments."""
