@@ -132,6 +132,7 @@ class Put(_Indexed):
     """
 
     function: str | None = None
+    has_gaps: bool = False  # `x` takes in memory that is not the program's to write to, even with what is there
 
     overwrites = 1
 

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from nbgraph.graph import Rewritten
 from nbgraph.memory.layout import Layout
@@ -67,7 +68,7 @@ def frame_large_writes(uses: Counter[int]) -> Callable[[Node], Node | None]:
     """
 
     def rule(node: Node) -> Node | None:
-        if (window := _plain_window(node)) is None:
+        if (window := _plain_window(node)) is None or cast(Put, node.operation).has_gaps:
             return None
         x, inner = node.inputs[:2]
         size, axes = x.type.size or 0, sorted(range(len(window.steps)), key=window.steps.__getitem__, reverse=True)

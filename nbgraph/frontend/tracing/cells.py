@@ -42,6 +42,10 @@ class Cell:
         """The bytes from one element to the next."""
         return self.layout.dtype.itemsize
 
+    @property
+    def has_gaps(self) -> bool:
+        return False
+
     def become(self, value: Value, layout: Layout) -> None:
         """Every view reads this value from now on."""
         self.value, self.layout, self.version = value, layout, self.version + 1
@@ -87,7 +91,7 @@ class Cell:
             self.become(operands[0], layout)
             return
         value, whole = self.contents(emit)
-        put: Primitive = Put(indices, self._window(whole, layout, shift), function)
+        put: Primitive = Put(indices, self._window(whole, layout, shift), function, self.has_gaps)
         self.become(emit(put, value, *operands), whole)
 
     def _is_all(self, layout: Layout) -> bool:
@@ -136,6 +140,10 @@ class ArgumentCell(Cell):
         spans, dtype = [member.layout.span() for member in self.members], self.layout.dtype
         low, high = min(span.low for span in spans), max(span.high for span in spans)
         return Layout((max((high - low - dtype.itemsize) // self.pitch + 1, 0),), (self.pitch,), dtype, low)
+
+    @property
+    def has_gaps(self) -> bool:
+        return any(member.layout.size < self.span.size for member in self.members)
 
     def contents(self, emit: Emit) -> tuple[Value, Layout]:
         if self.value == self.members[0].value:

@@ -288,3 +288,17 @@ def test_after_an_error_an_argument_holds_nothing_that_was_written_to_a_copy(cha
     with pytest.raises(IndexError):
         ng.jit(function)(x := np.ones(8), np.int64(8))
     assert_same(x, np.ones(8))
+
+
+def test_a_loop_stores_nothing_between_the_elements_of_its_arguments():
+    """Another thread may be at work there."""
+
+    def function(dense, sparse):
+        ng.scan(lambda _, __: (dense.__setitem__(np.s_[1:], dense[:-1] * 2), None), None, length=2)
+
+    buffer = noise(6000)
+    (loop,) = (step for step in ng.jit(function).compile(buffer[:5000], buffer[::2]).sequence if step.bodies)
+    ends = [
+        place.layout.span().high for step in loop.bodies[0] for place in step.changes if place.buffer.home == "input"
+    ]
+    assert max(ends) == buffer[:5000].nbytes
