@@ -50,7 +50,7 @@ class Profiler:
             self._runs[event.run] = event, threading.current_thread().name
         elif isinstance(event, RunFinished):
             self._runs.pop(event.run, None)
-        elif isinstance(event, StepFinished) and event.step.kind in ("kernel", "host"):
+        elif isinstance(event, StepFinished) and event.step.kind in ("kernel", "host", "check"):
             (started, caller), step = self._runs[event.run], event.step
             row = _Row(started.function, started.stage, event.position, step.name, step.device, step.oprs[-1].line)
             with self._lock:

@@ -119,7 +119,7 @@ class TextIODump(Dump[_Run]):
             self._latest[run.started.function] = [*earlier, *(text for _, text in in_order)]
 
     def _look(self, event: StepStarted | StepFinished, var: VarRecord, *, with_statistics: bool) -> _Seen:
-        if event.step.kind == "host" and var is event.step.oprs[-1].outputs[-1]:
+        if event.step.action is not None and var is event.step.oprs[-1].outputs[-1]:
             return _Seen("<token>")
         if (array := event.read(var)) is None:
             return _Seen(_FUSED)

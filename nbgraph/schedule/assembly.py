@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 from nbgraph.loops.tensors import Alias, Given, Run, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
@@ -100,7 +101,8 @@ class _Records:
         if isinstance(tensor, Run):
             outputs = tuple(self.place(made.whole()) for made in work.made)
             operands = tuple(map(self.place, tensor.operands))
-            return step("host", outputs=outputs, action=tensor.action, operands=operands)
+            kind: Literal["check", "host"] = "check" if tensor.action.is_conditional else "host"
+            return step(kind, outputs=outputs, action=tensor.action, operands=operands)
         if isinstance(tensor, Alias | Given):
             output = self.place(self.lowered.views[work.nodes[0].outputs[0]])
             return step("view" if isinstance(tensor, Alias) else "source", outputs=(output,))

@@ -104,12 +104,14 @@ class OprRecord(Identified):
 class Step:
     """A `"kernel"` runs its nests and a `"host"` step its action. A `"view"` and a `"source"` run nothing.
 
+    A `"check"` tests its operand natively, and runs its action only to raise an error.
+
     A `"loop"` runs its body while its operand, an int64, is not 0. A `"branch"` runs its first body if so, and else its
     second. The steps of a body use the buffers of the program, as any others do.
     """
 
     name: str
-    kind: Literal["source", "view", "kernel", "host", "loop", "branch"]
+    kind: Literal["source", "view", "kernel", "host", "check", "loop", "branch"]
     oprs: tuple[OprRecord, ...]
     stream: Device
     reads: tuple[Buffer, ...] = field(repr=False)

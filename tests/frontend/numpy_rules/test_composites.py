@@ -135,6 +135,11 @@ def test_a_host_step_goes_by_its_own_name_and_the_rest_are_kernels():
     assert [step.name for step in steps if step.kind == "host"] == ["sort", "linalg.solve"]
 
 
+def test_the_check_of_an_index_is_no_host_step():
+    steps = ng.jit(lambda x, index: x[index]).compile(np.ones(5), np.arange(3)).sequence
+    assert {step.kind for step in steps} == {"kernel", "check"}
+
+
 def test_a_view_of_diagonals_sees_later_writes_and_one_from_einsum_takes_them():
     def shifted(a):
         diagonal, windows = a.T.diagonal(), np.lib.stride_tricks.sliding_window_view(a[0], 2)
