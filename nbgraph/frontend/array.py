@@ -199,7 +199,8 @@ class Array(Handle, NDArrayOperatorsMixin):
     __contains__ = _needs_contents("`in`", "Use (x == value).any().")
     __array__ = _needs_contents(
         "A conversion to a plain ndarray or to a NumPy scalar",
-        "For table[index] with a plain table, write np.asarray(table)[index] or np.take(table, index). Cast with "
-        ".astype, join values with np.array, and call other libraries through ng.host_call.",
+        "For table[index] with a plain table, write np.asarray(table)[index] or np.take(table, index). To assign to a "
+        "plain array, first copy it with np.array. Cast with .astype, join values with np.array, and call other "
+        "libraries through ng.host_call.",
         PlainArrayError,
     )

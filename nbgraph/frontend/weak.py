@@ -64,8 +64,8 @@ class WeakScalar(Deferred):
             return self._builder._decided("Using the size of a selection", self._handle)
         raise PlainArrayError(
             f"The value of {self!r} is needed, but a loop or a branch computes it, or a gradient is taken by it, so it "
-            "is not known while compiling. Branch with ng.cond, use NumPy's functions (np.exp, not math.exp), and "
-            "index a plain array with np.take."
+            "is not known while compiling. Branch with ng.cond, use NumPy's functions (np.exp, np.logical_and and "
+            "np.int64, not math.exp, `and` and int), and index a plain array with np.take."
         )
 
     def _as_handle(self, dtype: np.dtype) -> Handle:

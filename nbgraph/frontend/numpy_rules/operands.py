@@ -196,9 +196,13 @@ def broadcast(user: str, operands: Sequence[Handle]) -> list[Handle]:
     return [_stretched(user, operand, shape, operands) for operand in operands]
 
 
+def is_several(value: Any) -> bool:
+    return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+
+
 def integers(user: str, what: str, value: Any) -> tuple[int, ...]:
     """One integer or several."""
-    items = value if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0 else (value,)
+    items = value if is_several(value) else (value,)
     if not all(hasattr(pinned(item), "__index__") for item in items):
         raise DTypeError(f"{user}: {what} must be made of integers, not {value!r}")
     return tuple(map(operator.index, items))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, ShapeError, UnsupportedError
-from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.basic_indexing import index
 from nbgraph.frontend.numpy_rules.operands import (
     axes_of,
@@ -18,12 +18,25 @@ from nbgraph.frontend.numpy_rules.operands import (
     handles,
     integer,
     integers,
+    is_several,
     known,
+    lifted,
     memory_order,
 )
 from nbgraph.frontend.numpy_rules.registry import Data, described, implements
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, to_shape
-from nbgraph.primitives import Broadcast, Concatenate, Copy, Count, Elementwise, Index, Reshape, ShapeOf, Transpose
+from nbgraph.primitives import (
+    Broadcast,
+    Concatenate,
+    Copy,
+    Count,
+    Elementwise,
+    Index,
+    Iota,
+    Reshape,
+    ShapeOf,
+    Transpose,
+)
 
 _ALL = slice(None)
 
@@ -222,20 +235,38 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, cas
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
+def _shift(a: Handle, given: Any) -> int | Handle:
+    if not isinstance(given, Handle | Deferred) or (isinstance(given, Deferred) and given._can_be_pinned):
+        return integer("roll", "shift", given)
+    shift = lifted(a._builder, given, "roll")
+    if shift.ndim or shift.dtype.kind not in "iu":
+        raise DTypeError(f"roll: shift must be made of integers, not {given!r}")
+    return shift
+
+
+def _rolled_by(x: Handle, shift: Data, axis: int) -> Any:
+    extent = known("roll", x.shape[axis : axis + 1])[0]
+    period = (np.uint64 if shift.dtype.kind == "u" else np.int64)(max(extent, 1))
+    places: Any = x._builder._apply(Iota(extent))
+    places = places - (shift % period).astype(np.int64)
+    return np.take(x, np.where(places < 0, places + extent, places), axis)  # type: ignore[call-overload]
+
+
 @implements(np.roll)
 def roll(a: Handle, shift: Any, axis: Any = None) -> Handle:
     if axis is None:
         return reshape(roll(ravel(a), shift, 0), a.shape if a._has_fixed_shape else a._apply(ShapeOf()))
-    shifts, axes = (
-        integers("roll", "shift", shift),
-        [axis_of("roll", each, a) for each in integers("roll", "axis", axis)],
-    )
+    shifts = [_shift(a, each) for each in (shift if is_several(shift) else [shift])]
+    axes = [axis_of("roll", each, a) for each in integers("roll", "axis", axis)]
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise ShapeError(f"roll: shift {shift} and axis {axis} must be equally long, or one of them a single number")
     rolled = a
-    for amount, each in np.broadcast(shifts, axes):
+    for at, each in np.broadcast(range(len(shifts)), axes):
+        if isinstance(amount := shifts[at], Handle):
+            rolled = _rolled_by(rolled, amount, int(each))
+            continue
         extent: Any = a.shape[each] if a._has_fixed_shape else a._apply(Count((int(each),)))
-        cut = -int(amount) % np.maximum(extent, 1)
+        cut = -amount % np.maximum(extent, 1)
         if isinstance(cut, Handle) or cut:
             rolled = concatenate([along(rolled, each, slice(cut, None)), along(rolled, each, slice(cut))], each)
     if rolled is a:

@@ -149,9 +149,10 @@ class TracedNumber(Deferred):
     def __array_function__(self, function: Any, types: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Any:
         leaves: list[Any] = []
         tree = flatten((tuple(positional), keywords), leaves)
-        if any(isinstance(leaf, Handle | WeakScalar) for leaf in leaves):
+        is_traced = any(isinstance(leaf, Handle | WeakScalar) for leaf in leaves)  # if in a list, NumPy has not seen it
+        if is_traced and not {TracedNumber, np.ndarray}.issuperset(types):
             return NotImplemented
-        if function in (np.where, np.clip) and any(type(x) is np.ndarray for x in leaves):
+        if is_traced or (function in (np.where, np.clip) and any(type(x) is np.ndarray for x in leaves)):
             return call_function(function, positional, keywords)
         positional, keywords = rebuild(tree, map(pinned, leaves))
         return function(*positional, **keywords)

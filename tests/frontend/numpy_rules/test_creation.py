@@ -55,6 +55,9 @@ TRACED = cases("""
     np.linspace(x.T, 1, 3); np.linspace([0, dt], 1, 3); np.linspace(f[0], np.inf, 3)
     np.linspace(dt, n, 1, retstep=True); np.linspace(np.float32(1), dt, 4); np.float32(x); np.float32(x[0, 0])
     np.int64(f[0] * 9); np.float64(f); np.bool_(i); np.float32(dt); np.int8(n) * i; np.float32([dt, f[0]])
+    np.fromiter((v * 2 for v in f), float); np.fromiter(iter(i), "i4", 2); np.polyval([f[0], 1], dt)
+    np.roll(x, i[0]); np.roll(x.T, i[:2], (1, 0)); np.roll(x, (1, i[3].item()), 1); np.roll(TABLE, i[1], 0)
+    np.roll(x[:0], i[0], 0); np.roll(x, (i[0] * 0 - 3).astype("u1"), 1); np.roll(np.arange(300), i[0])
     np.r_[f[0], f, 1.5]; np.r_[0:2, i]; np.c_[f, x.T]; np.c_[f[0], 2]
 """)
 

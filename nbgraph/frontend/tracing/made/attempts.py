@@ -12,7 +12,7 @@ from nbgraph.frontend.numpy_rules.registry import WAY_OUT
 from nbgraph.frontend.reach import Reach, is_users
 from nbgraph.frontend.tracing.made.blocks import Blocks, Manner
 from nbgraph.frontend.tracing.made.interception import stand_in_for
-from nbgraph.frontend.tracing.made.lending import Lender
+from nbgraph.frontend.tracing.made.lending import Lender, has_something_to_lend
 from nbgraph.frontend.tracing.made.proxy import ShuffleError
 
 _STAND_INS = (
@@ -69,7 +69,7 @@ class Attempts:
             raise self._refusal from None
         is_refusal = isinstance(error, ShuffleError) or (blocks.has_made_proxies and _may_refuse_a_proxy(error))
         applicable = {
-            Manner.LENDING: isinstance(error, PlainArrayError) and bool(found.arrays),
+            Manner.LENDING: isinstance(error, PlainArrayError) and has_something_to_lend(found),
             Manner.PINNING: isinstance(error, TraceError | UnsupportedError | DTypeError)
             and blocks.has_traced_a_number,
             Manner.PLAIN: is_refusal,

@@ -14,13 +14,14 @@ def _operations(*names: str) -> frozenset[int]:
 
 _READS, _CALLS = _operations("LOAD_ATTR", "LOAD_METHOD"), _operations("CALL", "CALL_KW", "CALL_FUNCTION_EX")
 _IMPORT, _IMPORTS_OF_ALL = dis.opmap["IMPORT_FROM"], _operations("IMPORT_STAR", "CALL_INTRINSIC_1")
+_GLOBAL = dis.opmap["LOAD_GLOBAL"]
 _HAS_FLAG = sys.version_info >= (3, 12)  # in the lowest bit of a read's argument
 
 
 class _Sites(NamedTuple):
     """By the offsets of instructions."""
 
-    callees: frozenset[int]  # reads of attributes that are called at once
+    callees: frozenset[int]  # reads of attributes and globals that are called at once
     calls: dict[int, str]  # the names of those, for all that belongs to each call
 
 
@@ -35,7 +36,7 @@ def is_reading(frame: FrameType, name: str) -> bool:
 
 
 def is_calling(frame: FrameType) -> bool:
-    """Whether the attribute that this frame is reading is called at once, and used for nothing else."""
+    """Whether the attribute or global that this frame is reading is called at once, and used for nothing else."""
     return frame.f_lasti in _sites(frame.f_code).callees
 
 
@@ -46,7 +47,8 @@ def called_method(frame: FrameType) -> str | None:
 
 def _name_at(code: CodeType, at: int) -> str:
     instructions = code.co_code
-    has_flag, argument, shift = _HAS_FLAG and instructions[at] != _IMPORT, instructions[at + 1], 8
+    operation, argument, shift = instructions[at], instructions[at + 1], 8
+    has_flag = operation == _GLOBAL or (_HAS_FLAG and operation != _IMPORT)
     while at and instructions[at := at - 2] == dis.EXTENDED_ARG:
         argument, shift = argument | instructions[at + 1] << shift, shift + 8
     return code.co_names[argument >> has_flag]
@@ -67,7 +69,7 @@ def _find_sites(code: CodeType) -> _Sites:
     callees: list[tuple[int, object]] = []
     for at, operation, place in instructions:
         start = place[0], place[2]
-        if operation in _READS:
+        if operation in _READS or operation == _GLOBAL:
             reads[start] = at, place
         elif start in reads and reads[start][1] != place and operation != dis.EXTENDED_ARG:
             callees += [(reads.pop(start)[0], place)] * (place in calls)

@@ -1,6 +1,7 @@
 """What NumPy's functions do when the user's code calls them in a trace."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +36,8 @@ CREATORS: dict[str, Callable[..., Any] | None] = {
 
 def create(name: str, function: Callable[..., Any], call: Call) -> Any:
     """A rule takes traced floats as they are. Traced integers alone are more likely to be a shape, and are pinned."""
+    if name == "fromiter":
+        return _from_iterator(*call.positional, **call.keywords)
     rule = CREATORS[name]
     has_floats = any(isinstance(x, Deferred) and isinstance(sample(x), float | np.floating) for x in call.parts)
     if rule is None and not hasattr(function, "_implementation"):  # it has no operands, only a shape or bounds
@@ -42,6 +45,16 @@ def create(name: str, function: Callable[..., Any], call: Call) -> Any:
     elif call.builder(with_numbers=rule is not None and has_floats) is not None:
         return forward(function, call) if rule is None else call_rule(name, rule, call.positional, call.keywords)
     return _defined(name, call.plainly(function, reads_only=name != "take", pins=True))
+
+
+def _from_iterator(iter: Any, dtype: Any, count: Any = -1, **keywords: Any) -> Any:
+    """Only drawing the items shows whether any is traced."""
+    count = _size("fromiter", count)
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    call = Call((items, dtype, count), keywords)
+    if call.has_handles and len(items) >= count and not any(map(np.ndim, items)):
+        return creation.array(items, dtype)
+    return call.plainly(np.fromiter, reads_only=True, pins=True)
 
 
 def _size(name: str, part: Any) -> Any:

@@ -58,6 +58,7 @@ class StandIn:
 
 
 _STAND_INS = {id(each.__wrapped__): each for each in map(StandIn, creators.CREATORS)}
+_KINDS_OF_FUNCTIONS = frozenset(map(type, FUNCTIONS))  # the user's own objects need not be hashable
 
 
 def stand_in_for(thing: Any) -> Any:
@@ -74,7 +75,7 @@ def _is_importing(frame: FrameType) -> bool:
     return caller is not None and caller.f_code.co_filename == "<frozen importlib._bootstrap>"
 
 
-def _caller_for(real: Any) -> Callable[..., Any]:
+def caller_for(real: Any) -> Callable[..., Any]:
     """What the user calls in place of anything but a creator. Nobody can compare it, so it need not resemble that."""
     handler: Any = creators.convert if isinstance(real, type) else creators.forward
     handler = creators.allocate if real is np.ndarray else handler
@@ -86,7 +87,7 @@ class _Attribute:
 
     def __init__(self, module: ModuleType, name: str) -> None:
         self._namespace, self._name, self._real = vars(module), name, vars(module)[name]
-        self._stand_in, self._caller = _STAND_INS.get(id(self._real)), _caller_for(self._real)
+        self._stand_in, self._caller = _STAND_INS.get(id(self._real)), caller_for(self._real)
 
     def __get__(self, module: object, kind: object = None) -> Any:
         try:
@@ -110,13 +111,15 @@ class _Attribute:
         del self._namespace[self._name]
 
 
+def is_intercepted(value: Any) -> bool:
+    kind = type(value)
+    if issubclass(kind, type):
+        return value is np.ndarray or issubclass(value, np.integer | np.floating | np.bool_)
+    return id(value) in _STAND_INS or kind is np.ufunc or (kind in _KINDS_OF_FUNCTIONS and value in FUNCTIONS)
+
+
 @functools.cache
 def _intercepting_type(module: ModuleType) -> type:
-    def is_intercepted(value: Any) -> bool:
-        if isinstance(value, type):
-            return value is np.ndarray or issubclass(value, np.integer | np.floating | np.bool_)
-        return id(value) in _STAND_INS or isinstance(value, np.ufunc) or (callable(value) and value in FUNCTIONS)
-
     attributes = {name: _Attribute(module, name) for name, value in list(vars(module).items()) if is_intercepted(value)}
     # Newer Pythons read a module's dictionary directly unless its class has a `__getattr__`.
     return type(

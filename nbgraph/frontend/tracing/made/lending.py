@@ -2,11 +2,13 @@
 
 `TABLE[i]` with a traced `i` cannot be dispatched, and rebinding `TABLE` would show in other threads. A clone reads
 each global from the real namespace when it needs it. Code that assigns to one runs as it is, so that no write is lost.
+A clone's call of `outer`, after `from numpy import outer`, is intercepted as that of `np.outer` always is.
 """
 
 import contextlib
 import dis
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -15,6 +17,8 @@ import numpy as np
 
 from nbgraph.frontend.reach import Reach, is_users, own_attributes
 from nbgraph.frontend.tracing.made.blocks import Blocks, thread
+from nbgraph.frontend.tracing.made.call_sites import is_calling
+from nbgraph.frontend.tracing.made.interception import caller_for, is_intercepted, stand_in_for
 from nbgraph.frontend.tracing.made.proxy import Proxy
 from nbgraph.primitives.base import DTYPES
 
@@ -47,13 +51,25 @@ def _nonlocals(found: Reach) -> set[str]:
     }
 
 
+def _is_missed(value: Any) -> bool:
+    """Whether it is intercepted as an attribute of NumPy, but has no stand-in for a name of the user's."""
+    return is_intercepted(value) and stand_in_for(value) is value
+
+
+def has_something_to_lend(found: Reach) -> bool:
+    return bool(found.arrays) or any(_is_missed(namespace.get(name)) for namespace, name in found.variables)
+
+
 class _Globals(dict[str, Any]):
     def __init__(self, real: dict[str, Any], lend: Callable[[Any], Any]) -> None:
         super().__init__({name: value for name, value in list(real.items()) if name.startswith("__")})
         self._real, self._lend = real, lend
 
     def __getitem__(self, name: str) -> Any:
-        return self._lend(self._real[name])
+        value = self._real[name]
+        if thread.blocks is not None and _is_missed(value) and is_calling(sys._getframe(1)):
+            return caller_for(value)
+        return self._lend(value)
 
 
 class Lender:

@@ -94,3 +94,18 @@ def test_a_gradient_passes_through_a_look_up_and_an_array_made_inside():
         return terms.sum()
 
     assert_same(ng.grad(function)(np.array([1.0, 3.0])), np.array([TABLE[1], 6.0]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = concatenate([[1.0, 2], [3, 4]]); a[0] = x[0, 0]; return a",
+        "a = outer(range(3), range(4)) * 1.0; a[0] = x[0]; return a",
+        "a = ndarray(4, float32); a[:] = x[0]; return a, isinstance(a, ndarray)",
+        "return linalg.norm([x[0, 0], 1]), norm([x[0, 0], 1]), add([x[0, 0]], 1), add.reduce(x[:2])",
+        "return float32(x[0, 0]), x.astype(float32)",
+    ],
+)
+def test_any_function_that_is_imported_by_name_acts_as_numpys_attribute_does(body):
+    exec(f"from numpy import *\nfrom numpy.linalg import norm\ndef f(x): {body}", namespace := {"__name__": "user"})
+    assert_behaves_like(ng.jit(namespace["f"]), namespace["f"], X, exact=False)
