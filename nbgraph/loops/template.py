@@ -78,18 +78,19 @@ def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Argument
         return long_strides[axis, stride]
 
     kin = Counter((access.buffer, access.strides) for access in nest.accesses)
-    anchors: dict[tuple[int | None, tuple[int, ...]], tuple[int, Origin]] = {}
+    anchors: dict[tuple[int | None, tuple[int, ...]], dict[int, Origin]] = {}
 
     def stream(access: Access) -> Stream:
         # One pointer for neighbours saves registers in a loop. Without a loop, it would only make kernels differ.
+        # A mere pair shares one only if it is interleaved.
         family = access.buffer, access.strides
-        anchor = anchors.get(family) if nest.extents and access.buffer is not None and kin[family] > 2 else None
-        if anchor is None or abs(access.offset - anchor[0]) > _NEARBY_BYTES:
+        reach = _NEARBY_BYTES if kin[family] > 2 else min([16, *(abs(each) for each in access.strides if each)]) - 1
+        known = anchors.setdefault(family, {}) if nest.extents and access.buffer is not None else {}
+        anchor = next((offset for offset in known if abs(access.offset - offset) <= reach), access.offset)
+        if anchor not in known:
             base, start = (None, 0) if access.buffer is None else homes[access.buffer]
-            origin = Origin(None if base is None else arguments.add(base), arguments.add(start + access.offset))
-            anchor = anchors[family] = access.offset, origin
-        return Stream(
-            anchor[1], access.offset - anchor[0], tuple(map(stride_word, range(len(extents)), access.strides))
-        )
+            known[anchor] = Origin(None if base is None else arguments.add(base), arguments.add(start + anchor))
+        strides = tuple(map(stride_word, range(len(extents)), access.strides))
+        return Stream(known[anchor], access.offset - anchor, strides)
 
     return Template(extents, nest.rows, tuple(map(stream, nest.accesses)), nest.body, nest.stores, nest.dependence)

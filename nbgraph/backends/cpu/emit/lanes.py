@@ -1,33 +1,44 @@
 """Consecutive indices of one axis as the lanes of a vector, and memory accesses at any stride along it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nbgraph.backends.cpu.ir import I32, Code, Pointer, Vector, maximum, minimum
+from nbgraph.backends.cpu.ir import BOOL, I32, U8, Code, Pointer, Vector, concatenate, maximum, minimum, select
+from nbgraph.backends.cpu.strategy.bundles import period
+
+Stride = Vector | int
 
 
 @dataclass(frozen=True, eq=False)
 class Lanes:
-    """In a tail only the first `valid` lanes exist, less the first `skipped`. The others touch no further memory."""
+    """In a masked vector only the first `valid` lanes exist, less the first `skipped`. The others touch no memory.
+
+    A last vector that backs up has all its lanes, but the first `repeated` of them are done, and must have no effect.
+    They may read what the vector before has overwritten, so they can hold anything.
+    """
 
     code: Code
     axis: int
     count: int
     valid: Vector | None = None
     skipped: Vector | None = None
+    repeated: Vector | None = None
 
     @property
     def mask(self) -> Vector | None:
-        return None if self.valid is None else self._exist(range(self.count))
+        """The lanes that count, unless all do."""
+        return None if self.valid is None and self.repeated is None else self._count(range(self.count))
 
-    def _exist(self, lanes: Sequence[int]) -> Vector:
+    def _count(self, lanes: Sequence[int]) -> Vector:
         numbers = self.code.constants(lanes, I32)
+        if self.repeated is not None:
+            return numbers >= self.repeated.astype(I32)
         found = numbers < (self.count if self.valid is None else minimum(self.valid, self.count).astype(I32))
         return found if self.skipped is None else found & (numbers >= self.skipped.astype(I32))
 
-    def _each(self, first: Pointer, stride: Vector | int) -> list[Pointer]:
+    def _each(self, first: Pointer, stride: Stride) -> list[Pointer]:
         """Hardware gathers are no faster than a load for each lane. Missing lanes repeat the nearest valid one."""
         steps = [self.code.word(lane) for lane in range(self.count)]
         if self.valid is not None:
@@ -36,28 +47,107 @@ class Lanes:
             steps = [maximum(step, self.skipped) for step in steps]
         return [first + step * stride for step in steps]
 
-    def load(self, first: Pointer, dtype: np.dtype, stride: Vector | int) -> Vector:
-        if isinstance(stride, int) and stride == dtype.itemsize:
-            return first.load(dtype, self.count, self.mask)
-        if isinstance(stride, int) and stride == -dtype.itemsize and self.valid is None:
-            return (first + stride * (self.count - 1)).load(dtype, self.count).shuffle(range(self.count)[::-1])
-        if isinstance(stride, int) and stride == 2 * dtype.itemsize >= 8 and self.code.target.has("avx"):
-            # Twice as many lanes, of which those in the gaps do not exist.
-            mask = self._exist([self.count if place % 2 else place // 2 for place in range(2 * self.count)])
-            return first.load(dtype, 2 * self.count, mask).shuffle(range(0, 2 * self.count, 2))
-        return self.gather(first, dtype, stride)
+    def _period(self, stride: Stride, dtype: np.dtype) -> int:
+        """Not 0 if whole vectors can be moved."""
+        found = period(stride, dtype.itemsize, self.code.target) if self.count > 1 else 0
+        can_mask = found == 1 or (dtype.itemsize >= 4 and self.code.target.has("avx"))
+        return found if self.valid is None or can_mask else 0
 
-    def gather(self, first: Pointer, dtype: np.dtype, stride: Vector | int, shift: Vector | None = None) -> Vector:
-        """A shift must be safe to read at in every lane, even in those that are missing."""
-        vector = self.code.constant(0, dtype, self.count)
-        for lane, pointer in enumerate(self._each(first, stride)):
-            vector = vector.with_lane(lane, (pointer if shift is None else pointer + shift.lane(lane)).load(dtype))
-        return vector
+    def _in_memory(self, first: Pointer, stride: Stride) -> tuple[Pointer, range]:
+        """The address of the lowest lane, and the lanes from there upwards."""
+        assert isinstance(stride, int)
+        lanes = range(self.count)
+        return (first, lanes) if stride > 0 else (first + stride * lanes[-1], lanes[::-1])
 
-    def store(self, first: Pointer, value: Vector, stride: Vector | int) -> None:
-        value = value.spread(self.count)
-        if isinstance(stride, int) and stride == value.dtype.itemsize:
-            first.store(value, self.mask)
+    def load(
+        self, first: Pointer, dtype: np.dtype, stride: Stride, places: Sequence[int] = (0,), shift: Vector | None = None
+    ) -> list[Vector]:
+        """The members of a bundle. A shift must be safe to read at in every lane, even in those that are missing."""
+        if dtype == BOOL:
+            return [member.astype(BOOL) for member in self.load(first, U8, stride, places, shift)]
+        if shift is None and (step := self._period(stride, dtype)):
+            return self._load_whole(*self._in_memory(first, stride), dtype, step, places)
+        pointers = self._each(first, stride)
+        if shift is not None:
+            pointers = [pointer + shift.lane(lane) for lane, pointer in enumerate(pointers)]
+        size, members = self._piece(places), []
+        for place in places[::size]:
+            pieces = [(pointer + place * dtype.itemsize).load(dtype, size) for pointer in pointers]
+            members += _transposed([concatenate(pieces[row::size]) for row in range(size)])
+        return members
+
+    def _piece(self, places: Sequence[int]) -> int:
+        """How many members each lane can move at once."""
+        size = len(places)
+        return size if places[-1] == size - 1 and size.bit_count() == 1 and self.count % size == 0 else 1
+
+    def _load_whole(
+        self, low: Pointer, lanes: range, dtype: np.dtype, step: int, places: Sequence[int]
+    ) -> list[Vector]:
+        """Nothing after the last lane's last member may be read, so the last register backs up by what is `missing`."""
+        length, missing = step * self.count, step - 1 - places[-1]
+        last = length
+        if self.valid is not None:
+            owners = [lane if place in places else self.count for lane in lanes for place in range(step)]
+            whole = low.load(dtype, length, self._count(owners))
+        elif missing:
+            size = min(self.code.target.vector_bytes // dtype.itemsize, self.count & -self.count)
+            starts = [min(start, length - missing - size) for start in range(0, length - missing, size)]
+            whole = concatenate([(low + start * dtype.itemsize).load(dtype, size) for start in starts])
+            last, missing = whole.lanes - size, whole.lanes - size - starts[-1]
+        else:
+            whole = low.load(dtype, length)
+        spots = ([lane * step + place for lane in lanes] for place in places)
+        return [whole.shuffle([spot + missing * (spot >= last) for spot in member]) for member in spots]
+
+    def store(self, first: Pointer, members: Sequence[Vector], stride: Stride) -> None:
+        """The members of a bundle, which are adjacent."""
+        members = [(member.astype(U8) if member.dtype == BOOL else member).spread(self.count) for member in members]
+        if self._period(stride, members[0].dtype) == len(members):
+            self._store_whole(*self._in_memory(first, stride), members)
             return
-        for lane, pointer in reversed(list(enumerate(self._each(first, stride)))):  # a valid lane has the last word
-            pointer.store(value.lane(lane))
+        size, itemsize = self._piece(range(len(members))), members[0].dtype.itemsize
+        pieces = []
+        for place in range(0, len(members), size):
+            rows = _transposed(members[place : place + size])
+            for lane in range(self.count):
+                start = lane - lane % size
+                pieces.append((lane, place * itemsize, rows[lane % size].shuffle(range(start, start + size))))
+
+        def scatter(lanes: Lanes, order: int) -> None:
+            """In the order that gives a lane that counts the last word."""
+            pointers = lanes._each(first, stride)
+            for lane, offset, piece in pieces[::order]:
+                (pointers[lane] + offset).store(piece)
+
+        if self.repeated is None:
+            scatter(self, 1 if self.valid is None else -1)
+            return
+        with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):
+            with partly:
+                scatter(replace(self, skipped=self.repeated), 1)
+            with wholly:
+                scatter(self, 1)
+
+    def _store_whole(self, low: Pointer, lanes: range, members: Sequence[Vector]) -> None:
+        spots = [(lane, member) for lane in lanes for member in range(len(members))]
+        whole = concatenate(members).shuffle([member * self.count + lane for lane, member in spots])
+        owners = [lane for lane, _ in spots]
+        if self.repeated is None:
+            low.store(whole, None if self.valid is None else self._count(owners))
+            return
+        with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):
+            with partly:
+                low.store(select(self._count(owners), whole, low.load(whole.dtype, whole.lanes)))
+            with wholly:
+                low.store(whole)
+
+
+def _transposed(rows: Sequence[Vector]) -> list[Vector]:
+    """Transposes each square block of so many vectors, a power of two, by zipping their halves again and again."""
+    size, count, half = len(rows), rows[0].lanes, len(rows) // 2
+    zipped = [lane - lane % size + lane % size // 2 + lane % 2 * count for lane in range(count)]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [a.shuffle([index + part for index in zipped], b) for a, b in pairs for part in (0, half)]
+    return list(rows)

@@ -4,31 +4,56 @@ from collections.abc import Callable, Iterator, Sequence
 
 from nbgraph.backends.cpu.emit.accumulators import Accumulator, CompensatedAccumulator, fold_lanes
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
-from nbgraph.backends.cpu.ir import Pointer, Vector, minimum
+from nbgraph.backends.cpu.emit.staging import Stage
+from nbgraph.backends.cpu.ir import Pointer, Variable, Vector, minimum
 from nbgraph.backends.cpu.strategy import KEPT_BYTES, InnerLoop, RowKernel
-from nbgraph.loops.nest import Reduce
+from nbgraph.loops.nest import Load, Reduce
 from nbgraph.loops.reductions import REDUCTIONS, State
 
 
 def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> None:
     kept = {value: scope.code.stack(KEPT_BYTES) for loop in kernel.loops for value in loop.phase.recalled}
+    stage = Stage(kernel, scope.code)
+
+    def row(scope: Scope) -> None:
+        scope.compute()
+        for loop in kernel.loops:
+            _PhaseEmitter(loop, scope, kept).emit()
+            scope.compute()
 
     def rows(scope: Scope, axes: Sequence[int], bounds: dict[int, Bounds]) -> None:
-        scope.compute()
         if not axes:
-            for loop in kernel.loops:
-                _PhaseEmitter(loop, scope, kept).emit()
-                scope.compute()
-        elif len(axes) == 1 and kernel.width:
-            for inner in scope.vector_loop(axes[0], bounds[axes[0]], kernel.width):
-                rows(inner, (), bounds)
+            stage.recall(scope, bounds)
+            row(scope)
+            return
+        scope.compute()
+        axis, *others = axes
+        if len(axes) == 2:
+            stage.fill(scope, bounds)
+        if axis == kernel.across and kernel.width:
+            for inner in scope.vector_loop(axis, bounds[axis], kernel.width):
+                rows(inner, others, bounds)
+        elif not others and kernel.carried is not None:
+            for inner in _carrying(scope, axis, kernel.carried):
+                row(inner)
         else:
-            with scope.loop(axes[0], bounds[axes[0]]) as inner:
-                rows(inner, axes[1:], bounds)
+            with scope.loop(axis, bounds[axis]) as inner:
+                rows(inner, others, bounds)
 
     scope.compute()
     with scope.code.loop(first, last) as task:
         rows(scope, [tile.axis for tile in kernel.tiles], scope.tile_bounds(task, kernel.tiles))
+
+
+def _carrying(scope: Scope, axis: int, carried: int) -> Iterator[Scope]:
+    """A loop in which what one index stores reaches the next one's load in a register."""
+    load, lanes = scope.template.body[carried], scope.lanes.count if scope.lanes else 1
+    assert isinstance(load, Load)
+    running = Variable(scope.at(axis, scope.word(0)).load(load))
+    with scope.loop(axis, scope.whole(axis)) as inner:
+        inner.values[carried] = inner.machine.number(running.value)
+        yield inner
+        running.value = inner.values[scope.template.stores[0].value].raw.spread(lanes)
 
 
 class _PhaseEmitter:
@@ -100,9 +125,12 @@ class _PhaseEmitter:
         point.compute(self.phase.values)
         for value in self.phase.values:
             if value in self.kept and value not in self.phase.recalled:
-                shelf(value).store(point.values[value].raw.spread(lanes))
-        for store in self.phase.stores:
-            point.store(store)
+                vector = point.values[value].raw.spread(lanes)
+                if self.loop.width and point.lanes and point.lanes.repeated is not None:
+                    point.lanes.store(shelf(value), [vector], vector.dtype.itemsize)
+                else:
+                    shelf(value).store(vector)
+        point.store(*self.phase.stores)
 
     def _accumulators(self, lanes: int, *, of_blocks: bool = False) -> dict[int, Accumulator]:
         accumulators, machine = {}, self.row.machine

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nbgraph.backends.cpu.emit.instructions import VectorMachine
 from nbgraph.backends.cpu.emit.lanes import Lanes
-from nbgraph.backends.cpu.ir import I64, Code, Pointer, Vector, maximum, minimum
+from nbgraph.backends.cpu.ir import I64, Code, Pointer, Vector, maximum, minimum, select
 from nbgraph.backends.cpu.strategy import Tile, Width
+from nbgraph.backends.cpu.strategy.bundles import Bundle, bundles
 from nbgraph.loops import scalars
 from nbgraph.loops.nest import Apply, Literal, Load, Store
 from nbgraph.loops.numbers import Number
@@ -31,6 +32,8 @@ class Scope:
         self.indices: dict[int, Vector] = {}
         self.lanes: Lanes | None = None
         self.values: dict[int, Number] = {}
+        self._loaded: dict[Load | Store, Vector] = {}  # with another member of their bundle
+        self._bundles: dict[int, dict[Load | Store, Bundle]] = {}  # for each axis that has had the lanes
 
     def word(self, word: Word) -> Vector:
         if isinstance(word, int):
@@ -43,7 +46,7 @@ class Scope:
     def at(self, axis: int, index: Vector, lanes: Lanes | None = None) -> "Scope":
         inner = copy.copy(self)
         inner.indices, inner.values = {**self.indices, axis: index}, dict(self.values)
-        inner.lanes = lanes or self.lanes
+        inner.lanes, inner._loaded = lanes or self.lanes, {}
         return inner
 
     @contextlib.contextmanager
@@ -61,7 +64,7 @@ class Scope:
             yield inner
 
     def vector_loop(self, axis: int, bounds: Bounds, width: Width) -> Iterator["Scope"]:
-        """Yields twice: inside a loop over wide vectors, and inside one over the masked vectors that are left."""
+        """Yields inside a loop over wide vectors, and inside one over the narrow vectors that are left."""
         start, stop = bounds
         if width.has_body:
             split = stop - ((stop - start) & (width.wide - 1))
@@ -70,7 +73,11 @@ class Scope:
             start = split
         if width.has_tail:
             with self.code.loop(start, stop, width.narrow) as index:
-                yield self.at(axis, index, Lanes(self.code, axis, width.narrow, stop - index))
+                if width.backs_up:
+                    first = minimum(index, stop - width.narrow)
+                    yield self.at(axis, first, Lanes(self.code, axis, width.narrow, repeated=index - first))
+                else:
+                    yield self.at(axis, index, Lanes(self.code, axis, width.narrow, stop - index))
 
     def tile_bounds(self, task: Vector, tiles: Sequence[Tile]) -> dict[int, Bounds]:
         """The part of each row axis that a task covers. Tasks count through the tiles in C order."""
@@ -84,7 +91,8 @@ class Scope:
                 count = maximum(self.word(tile.number), 1)
                 task, number = task // count, task % count
             start = number * self.word(tile.size)
-            bounds[tile.axis] = start, minimum(start + self.word(tile.size), self.whole(tile.axis)[1])
+            stop, end = start + self.word(tile.size), self.whole(tile.axis)[1]
+            bounds[tile.axis] = start, select(end - stop < tile.least, end, stop)
         return bounds
 
     def stride(self, stream: Stream, axis: int) -> Vector | int:
@@ -115,22 +123,39 @@ class Scope:
             if lanes is None:
                 return first
             return first + self.code.constants(range(lanes.count), I64) * self.stride(stream, lanes.axis)
-        pointer = self.pointer(stream)
-        for shift in (self.values[operand].raw for operand in op.operands):
-            if self.lanes and shift.lanes > 1:
-                return self.lanes.gather(pointer, op.dtype, self.stride(stream, self.lanes.axis), shift)
-            pointer += shift
-        if lanes is None:
-            return pointer.load(op.dtype)
-        return lanes.load(pointer, op.dtype, self.stride(stream, lanes.axis))
+        shift = self.values[op.operands[0]].raw if op.operands else None
+        is_gathered = shift is not None and shift.lanes > 1
+        uniform = 0 if shift is None or is_gathered else shift
+        if not self.lanes or not (lanes or is_gathered):
+            return (self.pointer(stream) + uniform).load(op.dtype)
+        if op not in self._loaded:
+            axis = self.lanes.axis
+            if axis not in self._bundles:
+                loads = [each for each in self.template.body if isinstance(each, Load)]
+                self._bundles[axis] = bundles(self.template, loads, axis, self.code.target)
+            members, places = self._bundles[axis][op]
+            pointer, stride = (
+                self.pointer(self.template.streams[members[0].access]) + uniform,
+                self.stride(stream, axis),
+            )
+            vectors = self.lanes.load(pointer, op.dtype, stride, places, shift if is_gathered else None)
+            self._loaded.update(zip(members, vectors, strict=True))
+        return self._loaded[op]
 
-    def store(self, store: Store) -> None:
-        stream, value = self.template.streams[store.access], self.values[store.value].raw
-        pointer = self.pointer(stream) + (0 if store.shift is None else self.values[store.shift].raw)
-        if lanes := self._lanes_of(stream):
-            lanes.store(pointer, value, self.stride(stream, lanes.axis))
-        else:
-            pointer.store(value)
+    def store(self, *stores: Store) -> None:
+        lanes = self.lanes or Lanes(self.code, -1, 1)
+        found = bundles(self.template, stores, lanes.axis, self.code.target) if self.lanes and len(stores) > 1 else {}
+        for store in stores:
+            members = found[store].members if found else (store,)
+            if store != members[0]:
+                continue
+            stream = self.template.streams[store.access]
+            pointer = self.pointer(stream) + (0 if store.shift is None else self.values[store.shift].raw)
+            values = [self.values[member.value].raw for member in members if isinstance(member, Store)]
+            if self._lanes_of(stream):
+                lanes.store(pointer, values, self.stride(stream, lanes.axis))
+            else:
+                pointer.store(*values)
 
     def compute(self, wanted: Iterable[int] | None = None) -> None:
         """Emits those of the wanted values, by default all, whose axes and operands are known here."""

@@ -153,12 +153,15 @@ class Vector:
             return value
         return self.like(self.code.builder.insert_element(self.ir, value.ir, self.code.word(index).ir))
 
-    def shuffle(self, indices: Sequence[int]) -> "Vector":
-        """The lanes at these indices."""
-        if len(indices) == 1:
+    def shuffle(self, indices: Sequence[int], other: "Vector | None" = None) -> "Vector":
+        """The lanes at these indices. Those of another vector of this type follow this one's."""
+        if other is None and list(indices) == list(range(self.lanes)):
+            return self
+        if other is None and len(indices) == 1:
             return self.lane(indices[0])
         mask = ir.Constant(llvm_type(I32, len(indices)), list(indices))
-        return Vector(self.code, self.code.builder.shuffle_vector(self.ir, self.ir, mask), self.dtype, len(indices))
+        shuffled = self.code.builder.shuffle_vector(self.ir, (self if other is None else other).ir, mask)
+        return Vector(self.code, shuffled, self.dtype, len(indices))
 
     def any(self) -> "Vector":
         """Whether any lane of a bool holds."""
@@ -178,6 +181,21 @@ def unify(*operands: Operand) -> list[Vector]:
     if any(vector.dtype != first.dtype for vector in vectors):
         raise InternalError(f"IR operands differ in dtype: {[str(vector.dtype) for vector in vectors]}")
     return [x.spread(lanes) if isinstance(x, Vector) else first.code.constant(x, first.dtype, lanes) for x in operands]
+
+
+def concatenate(parts: Sequence[Vector]) -> Vector:
+    """The lanes of all these vectors, which are of one type."""
+    first, half = parts[0], 1 << (len(parts) - 1).bit_length() >> 1
+    if not half:
+        return first
+    if first.lanes == 1:
+        whole = first.code.constant(0, first.dtype, len(parts))
+        for index, part in enumerate(parts):
+            whole = whole.with_lane(index, part)
+        return whole
+    front, back = concatenate(parts[:half]), concatenate(parts[half:])
+    padded = back.shuffle([lane % back.lanes for lane in range(front.lanes)])
+    return front.shuffle(range(front.lanes + back.lanes), padded)
 
 
 def select(condition: Vector, if_true: Operand, if_false: Operand) -> Vector:

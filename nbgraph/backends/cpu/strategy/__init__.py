@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
     PACKED_BYTES,
+    STAGED_LENGTH,
+    STAGED_LINES,
     TILE_ROWS,
     InnerLoop,
     Launch,
@@ -23,6 +25,8 @@ from nbgraph.loops.restructure import unroll_short_rows
 __all__ = [
     "KEPT_BYTES",
     "PACKED_BYTES",
+    "STAGED_LENGTH",
+    "STAGED_LINES",
     "TILE_ROWS",
     "InnerLoop",
     "Launch",

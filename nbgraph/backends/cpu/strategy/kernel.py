@@ -15,6 +15,9 @@ PACKED_BYTES = 24 << 10
 TILE_ROWS = 192
 """The sizes of what kernels hold on the stack: a value kept between phases, a packed block and a tile of sums."""
 
+STAGED_LINES, STAGED_LENGTH = 32, 256
+"""The tile of a transposed operand, in elements: across the lanes, and along them."""
+
 TASK_WORK = 1 << 17
 """Additions of float32 elements that are worth a task: a few microseconds."""
 
@@ -26,6 +29,7 @@ class Width(NamedTuple):
     wide: int
     has_body: bool
     has_tail: bool
+    backs_up: bool = False  # whether the last vector overlaps the one before, and so needs no mask to be read
 
 
 class Tile(NamedTuple):
@@ -34,6 +38,7 @@ class Tile(NamedTuple):
     axis: int
     size: Argument | None
     number: Argument | None
+    least: int = 1  # fewer indices than this at the end of the axis belong to the tile before
 
 
 class InnerLoop(NamedTuple):
@@ -48,8 +53,11 @@ class InnerLoop(NamedTuple):
 class RowKernel(NamedTuple):
     template: Template
     tiles: tuple[Tile, ...]  # the row axes, outermost first
-    width: Width | None  # if the lanes run along the last of them
+    across: int | None  # the one that has the lanes, if any
+    width: Width | None
     loops: tuple[InnerLoop, ...]
+    staged: tuple[int, ...]  # loads that are contiguous along the last tile but one, and are transposed on the stack
+    carried: int | None  # the load of what the last tile's previous index has stored
 
 
 @dataclass(frozen=True)
@@ -79,16 +87,19 @@ def even_part(extent: int, most: float, multiple: int = 1) -> int:
     return size + -size % multiple
 
 
-def tiled(nest: Nest, sizes: Mapping[int, int], arguments: Arguments) -> tuple[tuple[Tile, ...], int]:
+def tiled(
+    nest: Nest, sizes: Mapping[int, int], arguments: Arguments, least: Mapping[int, int] = {}
+) -> tuple[tuple[Tile, ...], int]:
     """The tiles with these sizes, in this order, and the number of tasks that they make."""
     tiles: list[Tile] = []
     tasks = 1
     for axis, size in sizes.items():
-        count = -(-nest.extents[axis] // size)
+        count = (nest.extents[axis] - least.get(axis, 1)) // size + 1
         if count == 1 and is_baked(nest, axis):
             tiles.append(Tile(axis, None, None))
         else:
             is_outermost = all(tile.size is None for tile in tiles)
-            tiles.append(Tile(axis, arguments.add(size), None if is_outermost else arguments.add(count)))
+            words = arguments.add(size), None if is_outermost else arguments.add(count)
+            tiles.append(Tile(axis, *words, least.get(axis, 1)))
         tasks *= count
     return tuple(tiles), tasks

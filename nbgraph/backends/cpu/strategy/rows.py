@@ -8,8 +8,11 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES, Bundle, bundles, period
 from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
+    STAGED_LENGTH,
+    STAGED_LINES,
     TASK_WORK,
     InnerLoop,
     Launch,
@@ -19,7 +22,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
     tiled,
 )
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Load, Nest, cost
+from nbgraph.loops.nest import Access, Load, Nest, Store, cost
 from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.reductions import REDUCTIONS, SUM_BLOCK
 from nbgraph.loops.template import Arguments, Template, generalise, is_baked
@@ -29,6 +32,8 @@ _LOOP_COST = 6
 _FOLDING_LANES_COST = 12
 _MEMORY_COST = 2
 _TRANSPOSED_TILE = 8  # lines at a power-of-two stride share a cache set, which holds no more than this
+_MOST_STAGED = 3
+_LONGEST_REPEATED_BODY = 20  # a longer one is not emitted again for the tail, which would take longer to compile
 _DOT_BLOCK = 256
 _UNBLOCKED = 1 << 40
 _LARGEST_UNROLLED_WINDOW = 200
@@ -38,8 +43,18 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
     arguments = Arguments()
     template = generalise(nest, homes, arguments)
     strides = tuple([access.strides for access in nest.accesses])
-    launch = _launch(template, nest.extents, strides, nest.serial, len(arguments), target)
+    launch = _launch(template, nest.extents, strides, nest.serial, _carried(nest), len(arguments), target)
     return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
+
+
+def _carried(nest: Nest) -> int | None:
+    """The load, if any, of just what the index before has stored along the only serial axis."""
+    if len(nest.serial) != 1 or len(nest.stores) != 1 or nest.stores[0].shift is not None:
+        return None
+    (buffer, offset, strides), dtype = nest.destination, nest.body[nest.stores[0].value].dtype
+    before = Access(buffer, offset - strides[nest.serial[0]], strides)
+    plain = (index for index, op in nest.loads.items() if op.dtype == dtype and not op.operands)
+    return next((index for index in plain if nest.accesses[nest.loads[index].access] == before), None)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -48,14 +63,15 @@ def _launch(
     extents: tuple[int, ...],
     strides: tuple[tuple[int, ...], ...],
     serial: tuple[int, ...],
+    carried: int | None,
     given: int,
     target: Target,
 ) -> Launch:
     """With only the arguments after the template's. No address has a say, so the turns of a loop all share this."""
     nest = template.instance(extents, strides, serial)
-    model = _Model(nest, target)
+    model = _Model(nest, template, target)
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
-    candidates += [None] * bool(nest.reductions or nest.serial or not nest.rows)
+    candidates += [None] * bool(nest.reductions or (nest.serial and carried is None) or not candidates)
     across = min(candidates, key=model.instructions)
     hottest = max(model.phases, key=lambda phase: nest.volume(phase.axes) * model.body_cost(phase))
     width = None if across is None else model.width(across, hottest)
@@ -74,33 +90,47 @@ def _launch(
     room = TASK_WORK * nest.volume(range(nest.rows)) / work
     room /= nest.volume(nest.serial)
     sizes: dict[int, int] = {}
+    least: dict[int, int] = {}  # so that no vector backs up into another task
+    staged: tuple[int, ...] = ()
     if across is not None and width:
-        most = min(room, _TRANSPOSED_TILE) if model.transposes(across) else room
+        down, staged = model.staged(across) if width.backs_up else (0, ())
+        most = STAGED_LENGTH if staged else room
+        most = min(most, _TRANSPOSED_TILE) if not staged and model.transposes(across) else most
         sizes[across] = even_part(nest.extents[across], most, width.wide)
+        least[across] = width.narrow if width.backs_up else 1
         room /= min(sizes[across], nest.extents[across])
+        if staged:
+            sizes, least[down] = {down: STAGED_LINES, **sizes}, PIECE_BYTES
+            room /= STAGED_LINES
     for axis in reversed(range(nest.rows)):
         if axis in nest.serial:
             sizes = {axis: nest.extents[axis], **sizes}
-        elif axis != across:
+        elif axis not in sizes:
             sizes = {axis: even_part(nest.extents[axis], room), **sizes}
             room /= sizes[axis]
+    if carried is not None and (across is None or model.is_scattered(across)):
+        sizes[serial[0]] = sizes.pop(serial[0])
+    else:
+        carried = None
 
     arguments = Arguments([0] * given)
-    tiles, tasks = tiled(nest, sizes, arguments)
-    return Launch(RowKernel(template, tiles, width, loops), tuple(arguments[given:]), tasks, work)
+    tiles, tasks = tiled(nest, sizes, arguments, least)
+    kernel = RowKernel(template, tiles, across, width, loops, staged, carried)
+    return Launch(kernel, tuple(arguments[given:]), tasks, work)
 
 
 class _Model:
     """Estimates, in vector instructions."""
 
-    def __init__(self, nest: Nest, target: Target) -> None:
-        self.nest, self.target, self.phases = nest, target, phases(nest)
+    def __init__(self, nest: Nest, template: Template, target: Target) -> None:
+        self.nest, self.template, self.target, self.phases = nest, template, target, phases(nest)
+        self._bundles: dict[int, dict[Load | Store, Bundle]] = {}
         weights: Counter[int] = Counter()
         for op, axes in zip(nest.body, nest.dependence, strict=True):
             if op.dtype.kind != "b":
                 weights[op.dtype.itemsize] += cost(op) * nest.volume(axes)
         itemsize = max(weights, key=lambda size: (weights[size], size), default=1)
-        self.lanes = min(target.vector_bytes // itemsize, 32)
+        self.lanes = min(target.vector_bytes // itemsize, 64 if target.has("avx512bw") else 32)
 
     def _varying(self, phase: Phase) -> list[int]:
         axes = frozenset(phase.axes or range(self.nest.rows))
@@ -109,23 +139,37 @@ class _Model:
     def body_cost(self, phase: Phase) -> int:
         return sum(cost(self.nest.body[value]) for value in self._varying(phase)) + len(phase.reductions)
 
-    def _moving(self, access: int, itemsize: int, axis: int | None) -> int:
-        stride = 0 if axis is None else abs(self.nest.accesses[access].strides[axis])
-        return 1 if not stride else _MEMORY_COST if stride == itemsize else _MEMORY_COST * self.lanes
+    def _moving(self, access: Load | Store, axis: int | None) -> float:
+        """An access's share of what its bundle costs."""
+        nest, is_load = self.nest, isinstance(access, Load)
+        if axis is None:
+            return 1
+        itemsize = (access if isinstance(access, Load) else nest.body[access.value]).dtype.itemsize
+        stride = abs(nest.accesses[access.access].strides[axis])
+        is_shifted = any(axis in nest.dependence[shift] for shift in access.operands[not is_load :])
+        if not is_shifted and (stride in (0, itemsize) or nest.accesses[access.access].buffer is None):
+            return _MEMORY_COST if stride else 1
+        if axis not in self._bundles:
+            groups: list[Iterable[Load | Store]] = [nest.loads.values(), *(phase.stores for phase in self.phases)]
+            found = (bundles(self.template, group, axis, self.target) for group in groups)
+            self._bundles[axis] = {member: bundle for each in found for member, bundle in each.items()}
+        size = len(self._bundles[axis][access].members)
+        step = 0 if is_shifted else period(stride, itemsize, self.target)
+        if step and (is_load or size == step):
+            return _MEMORY_COST * step / size + step
+        return _MEMORY_COST * self.lanes / size + size.bit_length() - 1
 
-    def _loading(self, op: Load, axis: int | None) -> int:
-        if any(axis in self.nest.dependence[shift] for shift in op.operands):
-            return _MEMORY_COST * self.lanes
-        return self._moving(op.access, op.dtype.itemsize, axis)
+    def is_scattered(self, axis: int) -> bool:
+        return self._moving(self.nest.stores[0], axis) > _MEMORY_COST
 
-    def _iteration(self, values: Iterable[int], phase: Phase | None, axis: int | None) -> int:
+    def _iteration(self, values: Iterable[int], phase: Phase | None, axis: int | None) -> float:
         """The cost of these values, and of a phase's ends, with lanes along this axis."""
         body = self.nest.body
         ops = [body[value] for value in values]
-        total = sum(self._loading(op, axis) if isinstance(op, Load) else cost(op) for op in ops)
+        total = sum(self._moving(op, axis) if isinstance(op, Load) else cost(op) for op in ops)
         if phase is None:
             return total
-        stores = sum(self._moving(store.access, body[store.value].dtype.itemsize, axis) for store in phase.stores)
+        stores = sum(self._moving(store, axis) for store in phase.stores)
         return total + stores + len(phase.reductions)
 
     def _vectorised(self, volume: int, axis: int, iteration: float) -> float:
@@ -159,23 +203,41 @@ class _Model:
             for access in self.nest.accesses
         )
 
+    def staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
+        """Another axis, and the loads that are contiguous along that one, but far apart along this."""
+        nest, found = self.nest, dict[int, list[int]]()
+        for index, op in () if nest.reductions or nest.serial else nest.loads.items():
+            strides, itemsize = nest.accesses[op.access].strides, op.dtype.itemsize
+            if abs(strides[axis]) >= 64 and itemsize in strides and not op.operands:
+                found.setdefault(strides.index(itemsize), []).append(index)
+        down = max(found, key=lambda other: len(found[other]), default=0)
+        is_worth = nest.extents[down] >= PIECE_BYTES and 0 < len(found.get(down, ())) <= _MOST_STAGED
+        return down, tuple(found[down]) if is_worth else ()
+
     def width(self, axis: int, phase: Phase) -> Width:
         nest, narrow = self.nest, self.lanes
         extent, body = nest.extents[axis], self.body_cost(phase)
-        gathers = any(self._loading(load, axis) > _MEMORY_COST for load in nest.loads.values())
+        accesses: list[Load | Store] = [*nest.loads.values(), *phase.stores]
+        moves = [self._moving(access, axis) for access in accesses]
+        shuffles = sum(move for move in moves if move > _MEMORY_COST)
         chains = self.target.vector_registers // 8
         if phase.reductions and body <= 8:  # little else hides the latency of the accumulators
             chains = (8 if body <= 3 and axis < nest.rows else 4) // min(len(phase.reductions), 4)
-        elif gathers or body > 300:
+        elif shuffles > body or body > 300:
             chains = 1
         chains = 1 << chains.bit_length() - 1
-        while chains > 1 and narrow * chains > extent:
+        is_once = body + shuffles > _LONGEST_REPEATED_BODY
+        while chains > 1 and (narrow * chains > extent or (is_once and -extent % (narrow * chains) > extent / 4)):
             chains //= 2
-        if not is_baked(nest, axis):
-            return Width(narrow, narrow * chains, has_body=True, has_tail=True)
-        narrow = min(narrow, 1 << (extent - 1).bit_length())
+        is_known = is_baked(nest, axis)
+        if is_known:
+            narrow = min(narrow, 1 << (extent - 1).bit_length())
         wide = narrow * chains
-        return Width(narrow, wide, has_body=extent >= wide, has_tail=extent % wide != 0)
+        if extent < narrow:
+            return Width(narrow, narrow, has_body=False, has_tail=True)
+        if is_known and extent % wide == 0:
+            return Width(narrow, wide, has_body=True, has_tail=False)
+        return Width(wide if is_once else narrow, wide, has_body=not is_once, has_tail=True, backs_up=True)
 
     def inner_loop(self, phase: Phase, across: int | None) -> InnerLoop:
         axes, width = phase.axes, None
