@@ -11,6 +11,7 @@ from hypothesis import given, settings
 
 import nbgraph as ng
 from nbgraph.frontend.handle import PlainArrayError
+from nbgraph.schedule.versions import Versions
 from nbgraph.transforms import writes
 from property_tests.expressions import MisfitError
 from property_tests.nest_interpreter import interpreting_nests
@@ -168,3 +169,25 @@ def test_an_index_out_of_range_raises_and_reaches_no_other_memory(program):
 def test_scheduled_gradients_equal_the_reference_interpreter(program):
     with interpreting_nests():
         check_gradients(program)
+
+
+@settings(max_examples=EXAMPLES // 25)
+@given(program=writing_programs(3, SMALL, DIFFERENTIABLE, ["float64"]))
+def test_compiled_gradients_equal_the_reference_interpreter(program):
+    with guarded_arenas():
+        check_gradients(program)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, at: np.add(x, x.T, out=x),
+        lambda x, at: np.add(x[1:], x[:-1], out=x[1:]),
+        lambda x, at: x.__setitem__(at, x[:2, ::-1]),
+    ],
+)
+def test_the_interpreter_notices_a_kernel_whose_rows_depend_on_each_other(write):
+    with interpreting_nests(), mock.patch.object(Versions, "allow_inlining", return_value=True):
+        compiled = ng.jit(write)
+        with pytest.raises(AssertionError, match="unsafe overwrite"):
+            compiled(np.ones((4, 4)), np.array([1, 0]))

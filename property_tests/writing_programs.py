@@ -152,7 +152,8 @@ class _Writer(Expressions):
         x = self.target()
         key = self.advanced(x)
         if (place := self.sample(f"{x}[{key}]")).size <= LARGEST:
-            self.state(f"np.add.at({x}, np.s_[{key}], {self.value(place.shape)})")
+            values = f"np.broadcast_to({self.value(place.shape)}, {place.shape})"  # or NumPy may read past their end
+            self.state(f"np.add.at({x}, np.s_[{key}], {values})")
 
     def gather(self):
         x = self.view(self.pick())
