@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, types
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
 from numba.extending import intrinsic
 
 from nbgraph.backends.cpu.ir import I32, I64, Code, Module, Pointer, Vector
@@ -19,29 +20,44 @@ Loops = Callable[[Code, Pointer, Pointer, Vector, Vector], None]
 """Emits a kernel's work, given its arguments, the table of base addresses, and its first and last task."""
 
 _SIGNATURE = types.void(types.int64, types.int64, types.int64, types.int64)
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    typed_passes.NopythonTypeInference,
+    typed_passes.IRLegalization,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+"""All that a function of one call needs. Numba's others would take three times as long, and change nothing."""
 
 
 class _SourceOnly(codegen.AOTCodeLibrary):  # type: ignore[misc]
-    """Collects IR and does nothing with it: `toolchain` optimises it once, for any target, and can free the result."""
+    """Keeps the IR and does nothing with it: `toolchain` optimises it once, for any target, and can free the result."""
 
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
-    def _optimize_final_module(self) -> None:
-        pass
+    def add_ir_module(self, module: Any) -> None:
+        self.source = str(module)
 
 
-class _StopAtIR(compiler.Compiler):  # type: ignore[misc]
-    """Numba's usual pipeline, without the last stage, which would load the function into Numba's own engine."""
+class _StopAtIR(compiler.CompilerBase):  # type: ignore[misc]
+    """Numba's pipeline, without the last stage, which would load the function into Numba's own engine."""
 
     def __init__(self, typing: Any, context: Any, library: Any, args: Any, result: Any, flags: Any, names: Any) -> None:
         flags.no_compile = True
         super().__init__(typing, context, _SourceOnly(context.codegen(), "kernel"), args, result, flags, names)
 
+    def define_pipelines(self) -> list[Any]:
+        pipeline = PassManager("kernel")
+        for each in _PASSES:
+            pipeline.add_pass(each)
+        pipeline.finalize()
+        return [pipeline]
+
 
 def _export(function: Any, symbol: str, target: Target) -> None:
     """Give an `@njit` function C's calling convention. Numba's puts two result pointers first and returns a status."""
     function.linkage = "internal"
+    function.attributes.add("alwaysinline")
     code, arguments = Module(target, function.module).function(symbol, I32, I64, I64, I64, I64, exported=True)
     results = [code.builder.alloca(argument.type.pointee) for argument in function.args[:2]]
     code.finish(code.wrap(code.builder.call(function, results + [argument.ir for argument in arguments]), I32))
@@ -66,4 +82,4 @@ def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
         vector_loops(arguments, bases, first, last)
 
     with global_compiler_lock:
-        return str(kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type).library.get_llvm_str())
+        return str(kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type).library.source)

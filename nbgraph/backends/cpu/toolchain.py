@@ -12,7 +12,7 @@ from nbgraph.backends.cpu.target import Target, host_target
 _library_numbers = itertools.count()
 
 
-def _machine(target: Target) -> Any:
+def _new_machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -20,19 +20,32 @@ def _machine(target: Target) -> Any:
     )
 
 
+_machine = functools.cache(_new_machine)
+"""Its first use builds the tables of instructions. llvmlite's lock lets only one thread at a time use it."""
+
+
 def optimised(source: str, target: Target) -> tuple[Any, Any]:
     """The module that `source` spells, cleaned up for `target`, and the machine to emit it with.
 
-    Our loops arrive vectorised and unrolled, so LLVM's own attempts at both would only cost time.
+    Our loops arrive vectorised and unrolled, and what is inlined is decided. So each function is only simplified, once.
+    LLVM's whole pipeline takes more than twice as long, and gives the same loops.
     """
     machine = _machine(target)
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
+    across = llvm.create_new_module_pass_manager()
+    across.add_always_inliner_pass()
+    across.add_sroa_pass()
+    across.add_ipsccp_pass()  # constant arguments move into their functions
+    across.add_dead_arg_elimination_pass()
+    across.run(module, passes)
+    for function in module.functions:
+        if not function.is_declaration:
+            passes.getFunctionPassManager().run(function, passes)
     return module, machine
 
 
@@ -43,7 +56,7 @@ def object_code(source: str, target: Target) -> bytes:
 
 @functools.cache
 def _linker() -> Any:
-    return llvm.create_lljit_compiler(_machine(host_target()))
+    return llvm.create_lljit_compiler(_new_machine(host_target()))
 
 
 class Library:

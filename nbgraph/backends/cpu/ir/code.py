@@ -238,7 +238,6 @@ class Module:
         function = ir.Function(self.ir, signature, name)
         function.linkage = "" if exported else "internal"
         function.attributes.add("nounwind")
-        if not inline:
-            function.attributes.add("noinline")
+        function.attributes.add("alwaysinline" if inline else "noinline")
         code = Code(ir.IRBuilder(function.append_basic_block()), self.target)
         return code, [code.wrap(value, kind) for value, kind in zip(function.args, parameters, strict=True)]
