@@ -13,7 +13,7 @@ from nbgraph.errors import InternalError
 _PATIENCE = 1 << 30
 """About 25 ms. Beside a busy thread, each look for a signal waits 5 ms for the GIL."""
 
-_POLL = -1
+_POLL = 1 << 32  # no kernel's status, which has 32 bits
 
 
 class Cursor(Struct):
@@ -75,7 +75,7 @@ def replay(code: Code, recording: RecordingRow, bases: Pointer, owners: Objects,
     with code.forever() as segments:
         cursor.patience = code.word(_PATIENCE)
         status = _run_segment_for(code, recording, cursor, bases)
-        with code.when(status > 0, likely=False):
+        with code.when((status != 0) & (status != _POLL), likely=False):
             call_with_integer(code, Object.known(code, "kernel_failed"), status)
             segments.leave()
         with code.branch(status == _POLL, likely=False) as (polling, arrived):
