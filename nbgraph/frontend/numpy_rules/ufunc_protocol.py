@@ -14,7 +14,7 @@ from nbgraph.frontend.numpy_rules.composite_ufuncs import composite_of
 from nbgraph.frontend.numpy_rules.linear import PRODUCTS
 from nbgraph.frontend.numpy_rules.operands import broadcast, builder_of, contents, converted, gather, handles, lifted
 from nbgraph.frontend.numpy_rules.reductions import accumulate, reduce
-from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule, described
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_function, call_rule, described
 from nbgraph.frontend.numpy_rules.shapes import copy
 from nbgraph.frontend.numpy_rules.ufuncs import UFUNCS, apply_ufunc, loop_dtypes
 from nbgraph.frontend.numpy_rules.writing import write_result
@@ -41,6 +41,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
     outs = outs if isinstance(outs, tuple) else (None,) * ufunc.nout
     if method in _REPEATING:
         return call_rule(name, _rule_of(ufunc, method), operands, {**options, "out": outs[0]})
+    if name == "clip":  # which `ndarray.clip` calls
+        return call_function(np.clip, operands, {**options, "out": outs[0]})
     if method not in ("__call__", "outer"):
         raise _unsupported(name, operands)
     where, order, _ = options.pop("where", True), options.pop("order", "K"), options.pop("subok", True)

@@ -58,6 +58,7 @@ TRACED = cases("""
     np.fromiter((v * 2 for v in f), float); np.fromiter(iter(i), "i4", 2); np.polyval([f[0], 1], dt)
     np.roll(x, i[0]); np.roll(x.T, i[:2], (1, 0)); np.roll(x, (1, i[3].item()), 1); np.roll(TABLE, i[1], 0)
     np.roll(x[:0], i[0], 0); np.roll(x, (i[0] * 0 - 3).astype("u1"), 1); np.roll(np.arange(300), i[0])
+    TABLE.clip(f[0], 9); TABLE.clip(-dt, dt); np.float32(2).clip(0, f); TABLE.clip(f[0], 1, out=x[:2, :2] * 1)
     np.r_[f[0], f, 1.5]; np.r_[0:2, i]; np.c_[f, x.T]; np.c_[f[0], 2]
 """)
 
