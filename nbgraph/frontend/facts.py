@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -65,9 +65,13 @@ class Facts:
         """For whoever makes a value whose elements must lie there, such as a loop's counter or a permutation."""
         self._intervals[value] = Interval(low, high)
 
-    def difference(self, a: Value, b: Value) -> int | None:
-        """`a - b` for two integers with no axes, if that is one number on every call in which nothing wraps around."""
-        first, second = (_derived(self._terms, x, _whole_operands, self._terms_of) for x in (a, b))
+    def difference(self, a: Value, b: Value, given: Mapping[Value, int] | None = None) -> int | None:
+        """`a - b` for two integers with no axes, if that is one number on every call in which nothing wraps around.
+
+        Only calls count in which the `given` values are these numbers.
+        """
+        table = {x: Terms({None: number}) for x, number in given.items()} if given else self._terms
+        first, second = (_derived(table, x, _whole_operands, self._terms_of) for x in (a, b))
         terms = _combined(first, second, -1)
         return terms[None] if terms.keys() <= {None} else None
 
@@ -81,7 +85,11 @@ class Facts:
         primitive, itself = value.node.operation, Terms({self.original(value): 1})
         if isinstance(primitive, Full):
             return Terms({None: int(primitive.value)})
-        if isinstance(primitive, Copy) and operands and value.type.dtype.itemsize == 8:
+        if (
+            isinstance(primitive, Copy)
+            and operands
+            and (value.type.dtype.itemsize == 8 or operands[0].keys() <= {None})
+        ):
             return operands[0]
         function = primitive.function if isinstance(primitive, Elementwise) and operands else None
         if function in ("add", "subtract"):

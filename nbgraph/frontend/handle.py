@@ -220,6 +220,10 @@ class Builder(ABC):
         """A number that a shape follows from. A graph is planned in stages, so there it can stay a var."""
         return scalar
 
+    def _difference(self, a: Value, b: Value) -> int | None:
+        """`a - b` for two integers with no axes, if that is one number in every call that is served."""
+        return self._facts.difference(a, b)
+
     def _selection(self, selected: "Selected") -> Handle:
         return selected.decided()
 

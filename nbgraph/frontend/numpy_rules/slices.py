@@ -29,8 +29,8 @@ def resolved_slice(item: slice, x: Handle, axis: int) -> slice | Sliding:
         and _is_traced_integer(stop)
         and not (x._is_indexed_while_planning or isinstance(step, Handle))
     ):
-        facts, extent = x._builder._facts, x.shape[axis]
-        length = None if facts.is_constant(start._value) else facts.difference(stop._value, start._value)
+        builder, extent = x._builder, x.shape[axis]
+        length = None if builder._facts.is_constant(start._value) else builder._difference(stop._value, start._value)
         if length and extent and 0 < length <= extent and (step or 1) > 0:
             return Sliding(_first(cast(start, INT64), cast(stop, INT64), length, x, axis), length, step)
     return slice(_bound(start), _bound(stop), step)

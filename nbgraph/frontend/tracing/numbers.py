@@ -91,7 +91,9 @@ class TracedNumber(Deferred):
             return cast(trace.number_input(name if kind is bool else f"bool({name})", INT64), dtype)
         whole = name if kind is int else f"int({name})"
         trace.open_prelude(self).require(f"{np.iinfo(dtype).min} <= {whole} <= {np.iinfo(dtype).max}")
-        return cast(trace.number_input(whole, INT64), dtype)
+        given = trace.number_input(whole, INT64)
+        trace.integers[given._value] = self
+        return cast(given, dtype)
 
     def _converted(self, kind: type) -> Any:
         return self._derive(kind, f"{self._builder.open_prelude(self).constant(kind)}({{}})", (self,))

@@ -69,6 +69,7 @@ class Trace(Builder):
         self.arguments: list[Tracer] = []
         self._argument_inputs: list[Node] = []
         self.numbers: dict[int, Tracer] = {}  # by their position among the prelude's exports
+        self.integers: dict[Value, TracedNumber] = {}  # what those that are used as integers stand for
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.blocks = Blocks(self, manner)
@@ -214,6 +215,19 @@ class Trace(Builder):
     def _decided(self, user: str, scalar: Handle) -> Any:
         self.require_own(scalar)
         return self.decisions.decide(self, user, scalar)
+
+    def _difference(self, a: Value, b: Value) -> int | None:
+        """A body can decide no length, so there it pins the Python numbers that it must, such as a batch's size."""
+        if (difference := super()._difference(a, b)) is not None or not self._is_in_body:
+            return difference
+        given = {value: int(number._sample()) for value, number in self.integers.items()}
+        if (difference := self._facts.difference(a, b, given)) is not None:
+            for value in list(given):
+                number = given.pop(value)
+                if self._facts.difference(a, b, given) is None:
+                    given[value] = number
+                    self.integers[value]._pinned()
+        return difference
 
     def _selection(self, selected: Selected) -> Handle:
         return Selection(self, selected.snapshot())

@@ -127,3 +127,14 @@ def test_an_error_that_the_function_catches_holds_for_that_value_alone():
 )
 def test_a_number_does_what_pythons_does(function):
     assert_traces(function, 2, 0.25)
+
+
+@pytest.mark.parametrize("counters", [range(3), np.arange(3, dtype="int32")])
+def test_the_width_of_a_sliding_slice_is_pinned_but_not_its_offset(counters):
+    def batches(x, offset, size):
+        return ng.scan(lambda _, i: (None, x[offset + i * size : offset + (i + 1) * size]), None, counters)[1]
+
+    compiled, x = ng.jit(batches), np.arange(12.0)
+    for offset, size in [(0, 2), (1, 2), (1, 3)]:
+        np.testing.assert_array_equal(compiled(x, offset, size), batches(x, offset, size), strict=True)
+    assert compiled.compile(x, 0, 2) is compiled.compile(x, 4, 2)
