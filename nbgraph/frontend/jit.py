@@ -31,6 +31,10 @@ _MANY_NUMBERS = (
     "`math` function. Use NumPy's functions on them, or pass them as NumPy scalars. "
     "A function that stores a traced array outside itself is traced on every call too."
 )
+_MANY_OVERLAPS = (
+    "ways in which an argument that it writes to overlaps another. Pass the whole array once, and cut the parts inside "
+    "the function."
+)
 _MANY_LENGTHS = (
     "lengths that follow from its data, as that of x[mask], np.nonzero or a slice with a traced bound does. Keep the "
     "full shape and choose with np.where, or use x[mask] only in elementwise functions, reductions and assignments."
@@ -114,6 +118,7 @@ class JitFunction(Submittable):
                 raise freezing.another_call(next(iter(self._traces)).signature, signature)
             if len(alike) == _MANY_SPECIALISATIONS:
                 causes = _MANY_LENGTHS if alike[-1].deciders else _MANY_NUMBERS
+                causes = causes if any(x.aliasing.places_fit(arrays) for x in alike) else _MANY_OVERLAPS
                 warnings.warn(
                     f"{self!r} has been traced for {len(alike)} different {causes}",
                     RuntimeWarning,
@@ -180,7 +185,7 @@ class _TracedFunction(Executable):
 
     def __init__(self, owner: JitFunction, traced: Traced, shapes: list[tuple[int, ...]]) -> None:
         self._owner, self.shapes = owner, shapes
-        self.signature, self.variant, self._aliasing, self.deciders = traced
+        self.signature, self.variant, self.aliasing, self.deciders = traced
         self._decided = [decider.number for decider in self.deciders]
         self.__call__ = owner._entry.function
 
@@ -191,7 +196,7 @@ class _TracedFunction(Executable):
         """What its kernels take, or `None` if the trace does not serve this call."""
         prelude = self.variant.prelude
         numbers = given if prelude is None else prelude(*given)
-        return numbers if numbers is not None and self._aliasing.holds(arrays) else None
+        return numbers if numbers is not None and self.aliasing.holds(arrays) else None
 
     def has(self, decided: list[Any]) -> bool:
         return decided == self._decided

@@ -52,6 +52,17 @@ def sharing_groups(arrays: Sequence[Any]) -> list[dict[int, Layout]]:
     ]
 
 
+def _leeway(a: Layout, b: Layout, distance: int) -> tuple[int, int]:
+    """Between which distances `b` stays in the gap of `a` that it lies in, as one column does beside another."""
+    for period in sorted({abs(stride) for stride in a.strides if stride}, reverse=True):
+        own, other = (x.select_axes(at for at, step in enumerate(x.strides) if step % period).span() for x in (a, b))
+        start = (other.low + distance - own.high) // period * period
+        low, high = start + own.high - other.low, start + period + own.low - other.high
+        if distance <= high:
+            return low, high
+    return distance, distance
+
+
 @dataclass(frozen=True)
 class Aliasing:
     """What a trace assumes of the arguments that it writes to. Bases count from 1, as in a `Region`."""
@@ -62,7 +73,7 @@ class Aliasing:
 
     @classmethod
     def of(cls, arrays: Sequence[Any], written: Collection[int], held: Sequence[np.ndarray], base: int) -> "Aliasing":
-        """Arrays that share a cell or whose spans meet must keep their distance, and others must stay apart.
+        """Arrays of one cell must keep their distance, those that interleave must still do so, and others stay apart.
 
         The held start at `base`.
         """
@@ -83,19 +94,22 @@ class Aliasing:
                     "global or a closure. Pass that array as an argument too, or pass a copy."
                 )
             distance, first_byte = start_of(array) - start_of(own), Region(other, 0, 1)
-            pairs += (Region(1 + at, -_FAR, distance), first_byte), (Region(1 + at, distance + 1, _FAR), first_byte)
+            is_tied = other - 1 in groups[at]
+            low, high = (distance, distance) if is_tied else _leeway(Layout.of(own), Layout.of(array), distance)
+            pairs += (Region(1 + at, -_FAR, low), first_byte), (Region(1 + at, high + 1, _FAR), first_byte)
         return cls(frozenset(written), tuple(pairs), tuple(enumerate(held, base)))
 
     def holds(self, arrays: Sequence[Any]) -> bool:
         """An argument that cannot be written to is refused here, before anything has changed."""
-        if not self.written:
-            return True
         for at in self.written:
             if not outline(arrays[at]).flags.writeable:
                 raise ReadOnlyError(
                     f"The function writes to its array argument number {at + 1}, of shape {arrays[at].shape}, which is "
                     "read-only. Pass a .copy()."
                 )
+        return not self.apart or self.places_fit(arrays)
+
+    def places_fit(self, arrays: Sequence[Any]) -> bool:
         starts = {base: start_of(x) for base, x in (*enumerate(arrays, 1), *self.held)}
         return not any(
             max(starts[a.base] + a.low, starts[b.base] + b.low) < min(starts[a.base] + a.high, starts[b.base] + b.high)

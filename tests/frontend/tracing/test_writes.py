@@ -1,6 +1,7 @@
 """What a caller can rely on when a compiled function writes: to its memory, its cost, and its refusals."""
 
 import copy
+import itertools
 import sys
 
 import numpy as np
@@ -302,3 +303,27 @@ def test_a_loop_stores_nothing_between_the_elements_of_its_arguments():
         place.layout.span().high for step in loop.bodies[0] for place in step.changes if place.buffer.home == "input"
     ]
     assert max(ends) == buffer[:5000].nbytes
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_columns_that_do_not_meet_share_their_traces(width):
+    traces = []
+
+    def rotate(p, q):
+        traces.append(type(p) is not np.ndarray)
+        p[...], q[...] = p + q, q - 2 * p
+
+    compiled = ng.jit(rotate)
+    for i, j in itertools.product(range(10 - width), repeat=2):
+        ours, theirs = noise(5, 9), noise(5, 9)
+        for function, x in ((compiled, ours), (rotate, theirs)):
+            function(x[:, i : i + width], x[:, j : j + width])
+        assert_same(ours, theirs)
+    assert sum(traces) == 2 + 2 * width - 1  # on either side, and at each distance at which they share a column
+
+
+def test_many_ways_to_overlap_are_warned_of():
+    compiled, buffer = ng.jit(exchange), np.zeros(40)
+    with pytest.warns(RuntimeWarning, match="16 different ways in which an argument that it writes to overlaps"):
+        for start in range(17):
+            compiled(buffer[:20], buffer[start : start + 20])
