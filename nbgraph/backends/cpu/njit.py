@@ -77,7 +77,7 @@ def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
 
     vector_loops = intrinsic(lambda typing, arguments, bases, first, last: (_SIGNATURE, emit))
 
-    @numba.njit(pipeline_class=_StopAtIR, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)  # type: ignore[untyped-decorator]
+    @numba.njit(pipeline_class=_StopAtIR, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, debug=False)  # type: ignore[untyped-decorator]
     def kernel(arguments: int, bases: int, first: int, last: int) -> None:
         vector_loops(arguments, bases, first, last)
 

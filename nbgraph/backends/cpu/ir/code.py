@@ -9,8 +9,10 @@ import numpy as np
 from llvmlite import ir
 
 from nbgraph.backends.cpu.ir.pointer import POINTER, Pointer
+from nbgraph.backends.cpu.ir.text import Lines, Spelled
 from nbgraph.backends.cpu.ir.vector import I32, I64, Vector, llvm_type
 from nbgraph.backends.cpu.target import Target
+from nbgraph.errors import InternalError
 
 Held = TypeVar("Held", Vector, Pointer)
 Kind = np.dtype | tuple[np.dtype, int] | type[Pointer] | None
@@ -32,13 +34,6 @@ def _literal(number: float, dtype: np.dtype) -> str:
     return str(int(number) % 2**bits)
 
 
-class _Spelled(ir.FormattedConstant):  # type: ignore[misc]
-    """A constant given as text. llvmlite would build and print one object for each lane."""
-
-    def __init__(self, kind: Any, text: str) -> None:
-        self.type, self.constant = kind, text
-
-
 class Variable(Generic[Held]):
     """A value that changes across branches and loops. LLVM turns it back into SSA."""
 
@@ -49,11 +44,14 @@ class Variable(Generic[Held]):
 
     @property
     def value(self) -> Held:
-        return self._model.like(self._model.code.builder.load(self._cell, typ=self._model.ir.type))
+        kind = self._model.ir.type
+        return self._model.like(self._model.code.lines.result(kind, f"load {kind}, {self._cell}"))
 
     @value.setter
     def value(self, new: Held) -> None:
-        self._model.code.builder.store(new.ir, self._cell)
+        if new.ir.type != self._model.ir.type:
+            raise InternalError(f"a variable of {self._model.ir.type} is given a {new.ir.type}")
+        self._model.code.lines.effect(f"store {new.ir}, {self._cell}")
 
 
 class Loop:
@@ -75,7 +73,7 @@ class Code:
     """The body of one function, at the point where the next instruction goes."""
 
     def __init__(self, builder: Any, target: Target) -> None:
-        self.builder, self.target = builder, target
+        self.builder, self.lines, self.target = builder, Lines(builder), target
         self.float_flags: tuple[str, ...] = ()
 
     @property
@@ -84,20 +82,23 @@ class Code:
 
     @property
     def null(self) -> Pointer:
-        return Pointer(self, ir.Constant(POINTER, None))
+        return Pointer(self, Spelled(POINTER, "null"))
 
     def wrap(self, value: Any, kind: Kind) -> Any:
         """An LLVM value as the `Vector` or `Pointer` that `kind` calls for."""
         if kind is None:
             return None
+        value = Spelled.of(value)
         if isinstance(kind, type):
             return Pointer(self, value)
         return Vector(self, value, *kind) if isinstance(kind, tuple) else Vector(self, value, kind)
 
+    def computed(self, instruction: str, dtype: np.dtype, lanes: int = 1) -> Vector:
+        """The result of a pure instruction."""
+        return Vector(self, self.lines.pure(llvm_type(dtype, lanes), instruction), dtype, lanes)
+
     def constant(self, number: float, dtype: np.dtype, lanes: int = 1) -> Vector:
-        text = _literal(number, dtype)
-        text = text if lanes == 1 else f"splat ({llvm_type(dtype)} {text})"
-        return Vector(self, _Spelled(llvm_type(dtype, lanes), text), dtype, lanes)
+        return Vector(self, Spelled(llvm_type(dtype), _literal(number, dtype)), dtype).spread(lanes)
 
     def constants(self, numbers: Sequence[float], dtype: np.dtype) -> Vector:
         """One lane for each number."""
@@ -105,7 +106,7 @@ class Code:
             return self.constant(numbers[0], dtype)
         element = llvm_type(dtype)
         text = "<" + ", ".join(f"{element} {_literal(number, dtype)}" for number in numbers) + ">"
-        return Vector(self, _Spelled(llvm_type(dtype, len(numbers)), text), dtype, len(numbers))
+        return Vector(self, Spelled(llvm_type(dtype, len(numbers)), text), dtype, len(numbers))
 
     def word(self, value: Vector | int) -> Vector:
         return value if isinstance(value, Vector) else self.constant(value, I64)
@@ -117,16 +118,16 @@ class Code:
             content = ir.Constant(ir.ArrayType(ir.IntType(8), values.nbytes), bytearray(values.tobytes()))
             data = ir.GlobalVariable(module, content.type, name)
             data.initializer, data.global_constant, data.linkage, data.align = content, True, "private", 64
-        return Pointer(self, self.builder.bitcast(module.globals[name], POINTER))
+        return self.symbol(name)
 
     def symbol(self, name: str) -> Pointer:
         """The address of a function of this module, or of data that the linker supplies."""
         module = self.builder.module
         if name not in module.globals:
             ir.GlobalVariable(module, ir.IntType(8), name)
-        return Pointer(self, _Spelled(POINTER, module.globals[name].get_reference()))
+        return Pointer(self, Spelled(POINTER, module.globals[name].get_reference()))
 
-    def on_stack(self, kind: Any, alignment: int | None = None) -> Any:
+    def on_stack(self, kind: Any, alignment: int | None = None) -> Spelled:
         """Reserve a cell in the entry block, the only place where LLVM promotes one to a register."""
         entry = self.builder.function.entry_basic_block
         cell = ir.AllocaInstr(entry, kind, None, "")
@@ -134,7 +135,7 @@ class Code:
         entry.instructions.insert(0, cell)
         if self.builder.block is entry:
             self.builder.position_at_end(entry)
-        return cell
+        return Spelled.of(cell)
 
     def stack(self, nbytes: int) -> Pointer:
         """Scratch memory on the stack, aligned to a cache line."""
@@ -144,9 +145,7 @@ class Code:
         """Words on the stack, as many as turn out to be needed. They last until the function returns."""
         if isinstance(count, int):
             return Pointer(self, self.on_stack(ir.ArrayType(llvm_type(I64), count)))
-        words = self.builder.alloca(llvm_type(I64), count.ir)
-        words.type = POINTER
-        return Pointer(self, words)
+        return Pointer(self, self.lines.result(POINTER, f"alloca i64, {count.ir}"))
 
     def pause(self) -> None:
         """Tell the processor that this loop waits for another thread."""
@@ -191,22 +190,29 @@ class Code:
             index = counter.value
             loop.leave_if(index >= stop)
             yield index
-            counter.value = index.like(self.builder.add(index.ir, self.word(step).ir, flags=("nsw",)))
+            counter.value = index.computed(f"add nsw {index.ir}, {self.word(step).ir.reference}")
 
-    def call_symbol(self, name: str, result_type: Any, arguments: Sequence[Any]) -> Any:
-        module = self.builder.module
+    def call_symbol(self, name: str, result_type: Any, arguments: Sequence[Spelled]) -> Any:
+        module, types = self.builder.module, tuple(argument.type for argument in arguments)
         if name not in module.globals:
-            ir.Function(module, ir.FunctionType(result_type, [argument.type for argument in arguments]), name)
-        return self.builder.call(module.globals[name], arguments)
+            ir.Function(module, ir.FunctionType(result_type, types), name)
+        if module.globals[name].ftype.args != types:  # which LLVM would let pass
+            raise InternalError(f"{name} is a {module.globals[name].ftype}, and is given {', '.join(map(str, types))}")
+        return self._call(module.globals[name].get_reference(), module.globals[name].ftype.return_type, arguments)
+
+    def _call(self, callee: str, result_type: Any, arguments: Sequence[Spelled]) -> Spelled | None:
+        call = f"call {result_type} {callee}({', '.join(map(str, arguments))})"
+        if isinstance(result_type, ir.VoidType):
+            self.lines.effect(call)
+            return None
+        return self.lines.result(result_type, call)
 
     def call(self, callee: str | Pointer, result: Kind, *arguments: Vector | Pointer) -> Any:
         """Call a function by its name or its address, with C's convention."""
         values = [argument.ir for argument in arguments]
         if isinstance(callee, str):
             return self.wrap(self.call_symbol(callee, _type_of(result), values), result)
-        signature = ir.FunctionType(_type_of(result), [value.type for value in values])
-        function = self.builder.inttoptr(callee.address.ir, signature.as_pointer())  # llvmlite calls only typed ones
-        return self.wrap(self.builder.call(function, values), result)
+        return self.wrap(self._call(callee.ir.reference, _type_of(result), values), result)
 
     def finish(self, result: Vector | Pointer | None = None) -> None:
         """Return from the function."""

@@ -1,10 +1,11 @@
 """Addresses, and the ways to move lanes to and from them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from llvmlite import ir
 
+from nbgraph.backends.cpu.ir.text import Spelled
 from nbgraph.backends.cpu.ir.vector import BOOL, I32, I64, U8, Vector, llvm_type, overload_suffix
 
 if TYPE_CHECKING:
@@ -22,31 +23,31 @@ class Pointer:
 
     __slots__ = ("code", "ir")
 
-    def __init__(self, code: "Code", value: Any) -> None:
+    def __init__(self, code: "Code", value: Spelled) -> None:
         self.code, self.ir = code, value
 
     @classmethod
     def at(cls, address: Vector) -> "Pointer":
-        return cls(address.code, address.code.builder.inttoptr(address.ir, POINTER))
+        return cls(address.code, address.code.lines.pure(POINTER, f"inttoptr {address.ir} to ptr"))
 
     @property
     def address(self) -> Vector:
-        return Vector(self.code, self.code.builder.ptrtoint(self.ir, llvm_type(I64)), I64)
+        return self.code.computed(f"ptrtoint {self.ir} to i64", I64)
 
     @property
     def is_null(self) -> Vector:
         return self.equals(self.code.null)
 
     def equals(self, other: "Pointer") -> Vector:
-        return Vector(self.code, self.code.builder.icmp_unsigned("==", self.ir, other.ir), BOOL)
+        return self.code.computed(f"icmp eq {self.ir}, {other.ir.reference}", BOOL)
 
-    def like(self, value: Any) -> "Pointer":
+    def like(self, value: Spelled) -> "Pointer":
         return Pointer(self.code, value)
 
     def __add__(self, offset: Vector | int) -> "Pointer":
         if isinstance(offset, int) and offset == 0:
             return self
-        return self.like(self.code.builder.gep(self.ir, [self.code.word(offset).ir], source_etype=llvm_type(U8)))
+        return self.like(self.code.lines.pure(POINTER, f"getelementptr i8, {self.ir}, {self.code.word(offset).ir}"))
 
     def __getitem__(self, index: Vector | int) -> Vector:
         return (self + index * WORD).load(I64)
@@ -56,21 +57,21 @@ class Pointer:
 
     def pointer(self, index: Vector | int = 0) -> "Pointer":
         """The address that word `index` holds."""
-        return self.like(self.code.builder.load((self + index * WORD).ir, typ=POINTER))
+        return self.like(self.code.lines.result(POINTER, f"load ptr, {(self + index * WORD).ir}"))
 
     def load(self, dtype: np.dtype, lanes: int = 1, mask: Vector | None = None) -> Vector:
         """Adjacent elements. Lanes that the mask leaves out touch no memory and hold zero."""
         if dtype == BOOL:
             return self.load(U8, lanes, mask).astype(BOOL)
         if mask is None:
-            loaded = self.code.builder.load(self.ir, typ=llvm_type(dtype, lanes), align=1)
-            return Vector(self.code, loaded, dtype, lanes)
+            kind = llvm_type(dtype, lanes)
+            return Vector(self.code, self.code.lines.result(kind, f"load {kind}, {self.ir}, align 1"), dtype, lanes)
         return self._masked_load(dtype, mask)
 
     def store(self, value: Vector, mask: Vector | None = None) -> None:
         value = value.astype(U8) if value.dtype == BOOL else value
         if mask is None:
-            self.code.builder.store(value.ir, self.ir, align=1)
+            self.code.lines.effect(f"store {value.ir}, {self.ir}, align 1")
         else:
             self._masked_store(value, mask)
 
@@ -94,11 +95,10 @@ class Atomic:
         self._code, self._where = where.code, where.ir
 
     def load(self) -> Vector:
-        return self._word(self._code.builder.load_atomic(self._where, "acquire", WORD, typ=llvm_type(I64)))
+        return self._word(f"load atomic i64, {self._where} acquire, align {WORD}")
 
     def store(self, value: Vector | int) -> None:
-        builder = self._code.builder  # whose `store_atomic` refuses an opaque pointer
-        builder._insert(ir.StoreAtomicInstr(builder.block, self._code.word(value).ir, self._where, "release", WORD))
+        self._code.lines.effect(f"store atomic {self._code.word(value).ir}, {self._where} release, align {WORD}")
 
     def exchange(self, value: Vector | int) -> Vector:
         """Store `value`, and give what was there."""
@@ -110,12 +110,11 @@ class Atomic:
 
     def replace(self, expected: int, value: int) -> Vector:
         """Store `value` if the word holds `expected`, and give whether it did."""
-        code = self._code
-        outcome = code.builder.cmpxchg(self._where, code.word(expected).ir, code.word(value).ir, "acq_rel", "acquire")
-        return Vector(code, code.builder.extract_value(outcome, 1), BOOL)
+        exchange = f"cmpxchg {self._where}, i64 {int(expected)}, i64 {int(value)} acq_rel acquire"
+        return self._code.computed(f"extractvalue {self._code.lines.result('{i64, i1}', exchange)}, 1", BOOL)
 
     def _update(self, operation: str, value: Vector | int) -> Vector:
-        return self._word(self._code.builder.atomic_rmw(operation, self._where, self._code.word(value).ir, "acq_rel"))
+        return self._word(f"atomicrmw {operation} {self._where}, {self._code.word(value).ir} acq_rel")
 
-    def _word(self, value: Any) -> Vector:
-        return Vector(self._code, value, I64)
+    def _word(self, instruction: str) -> Vector:
+        return Vector(self._code, self._code.lines.result(llvm_type(I64), instruction), I64)

@@ -1,11 +1,13 @@
 """Typed SSA values: lanes of one NumPy dtype, with Python's operators."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 
+from nbgraph.backends.cpu.ir.text import Spelled
 from nbgraph.errors import InternalError
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ F32: np.dtype = np.dtype(np.float32)
 F64: np.dtype = np.dtype(np.float64)
 
 
+@functools.cache
 def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
     """One lane is a scalar, and a bool is one bit."""
     if dtype.kind == "f":
@@ -30,6 +33,7 @@ def llvm_type(dtype: np.dtype, lanes: int = 1) -> Any:
     return element if lanes == 1 else ir.VectorType(element, lanes)
 
 
+@functools.cache
 def overload_suffix(dtype: np.dtype, lanes: int) -> str:
     """How the name of an LLVM intrinsic spells a type: `v8f32`."""
     element = "i1" if dtype.kind == "b" else f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
@@ -39,22 +43,19 @@ def overload_suffix(dtype: np.dtype, lanes: int) -> str:
 def _arithmetic(floating: str, signed: str, unsigned: str, *, swap: bool = False) -> "Callable[[Any, Operand], Vector]":
     def method(self: "Vector", other: "Operand") -> "Vector":
         a, b = unify(other, self) if swap else unify(self, other)
-        if a.dtype.kind == "f":
-            return a.like(getattr(a.code.builder, floating)(a.ir, b.ir, flags=a.code.float_flags))
-        return a.like(getattr(a.code.builder, signed if a.dtype.kind == "i" else unsigned)(a.ir, b.ir))
+        kind = a.dtype.kind
+        name = " ".join((floating, *a.code.float_flags)) if kind == "f" else signed if kind == "i" else unsigned
+        return a.computed(f"{name} {a.ir}, {b.ir.reference}")
 
     return method
 
 
-def _comparison(symbol: str) -> "Callable[[Any, Any], Vector]":
+def _comparison(floating: str, signed: str, unsigned: str) -> "Callable[[Any, Any], Vector]":
     def method(self: "Vector", other: "Operand") -> "Vector":
         a, b = unify(self, other)
-        builder = a.code.builder
-        if a.dtype.kind == "f":
-            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
-        else:
-            compare = builder.icmp_signed if a.dtype.kind == "i" else builder.icmp_unsigned
-        return Vector(a.code, compare(symbol, a.ir, b.ir), BOOL, a.lanes)
+        kind = a.dtype.kind
+        name = f"fcmp {floating}" if kind == "f" else f"icmp {signed if kind == 'i' else unsigned}"
+        return a.code.computed(f"{name} {a.ir}, {b.ir.reference}", BOOL, a.lanes)
 
     return method
 
@@ -68,7 +69,7 @@ class Vector:
 
     __slots__ = ("code", "dtype", "ir", "lanes")
 
-    def __init__(self, code: "Code", value: Any, dtype: np.dtype, lanes: int = 1) -> None:
+    def __init__(self, code: "Code", value: Spelled, dtype: np.dtype, lanes: int = 1) -> None:
         self.code, self.ir, self.dtype, self.lanes = code, value, dtype, lanes
 
     __add__ = __radd__ = _arithmetic("fadd", "add", "add")
@@ -77,14 +78,15 @@ class Vector:
     __truediv__, __rtruediv__ = _arithmetic("fdiv", "", ""), _arithmetic("fdiv", "", "", swap=True)
     __floordiv__, __mod__ = _arithmetic("", "sdiv", "udiv"), _arithmetic("frem", "srem", "urem")
     __lshift__, __rshift__ = _arithmetic("", "shl", "shl"), _arithmetic("", "ashr", "lshr")
-    __and__ = __rand__ = _arithmetic("", "and_", "and_")
-    __or__ = __ror__ = _arithmetic("", "or_", "or_")
+    __and__ = __rand__ = _arithmetic("", "and", "and")
+    __or__ = __ror__ = _arithmetic("", "or", "or")
     __xor__ = __rxor__ = _arithmetic("", "xor", "xor")
-    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+    __lt__, __le__ = _comparison("olt", "slt", "ult"), _comparison("ole", "sle", "ule")
+    __gt__, __ge__ = _comparison("ogt", "sgt", "ugt"), _comparison("oge", "sge", "uge")
+    __eq__, __ne__ = _comparison("oeq", "eq", "eq"), _comparison("une", "ne", "ne")  # type: ignore[assignment]
 
     def __neg__(self) -> "Vector":
-        return self.like(self.code.builder.fneg(self.ir)) if self.dtype.kind == "f" else 0 - self
+        return self.computed(f"fneg {self.ir}") if self.dtype.kind == "f" else 0 - self
 
     def __invert__(self) -> "Vector":
         return self ^ -1
@@ -95,9 +97,13 @@ class Vector:
     def __bool__(self) -> bool:
         raise InternalError("an IR value has no truth while it is emitted: use select() or code.when()")
 
-    def like(self, value: Any) -> "Vector":
+    def like(self, value: Spelled) -> "Vector":
         """Wrap an LLVM value that has this type."""
         return Vector(self.code, value, self.dtype, self.lanes)
+
+    def computed(self, instruction: str) -> "Vector":
+        """The result of a pure instruction that has this type."""
+        return self.like(self.code.lines.pure(self.ir.type, instruction))
 
     def constant(self, number: float) -> "Vector":
         """A number of this dtype, in this many lanes."""
@@ -112,28 +118,30 @@ class Vector:
 
     def astype(self, dtype: np.dtype) -> "Vector":
         """Convert as C does. A float that the integer cannot hold gives an arbitrary value, but never poison."""
-        builder, kinds, wanted = self.code.builder, self.dtype.kind + dtype.kind, llvm_type(dtype, self.lanes)
+        kinds = self.dtype.kind + dtype.kind
         if dtype == self.dtype:
             return self
         if dtype.kind == "b":
             return self.__ne__(0)
         if kinds == "ff":
-            value = (builder.fpext if dtype.itemsize == 8 else builder.fptrunc)(self.ir, wanted)
-        elif dtype.kind == "f":
-            value = (builder.sitofp if kinds == "if" else builder.uitofp)(self.ir, wanted)
-        elif self.dtype.kind == "f":
-            raw = (builder.fptosi if kinds == "fi" else builder.fptoui)(self.ir, wanted)
-            value = ir.Instruction(builder.block, wanted, "freeze", [raw])  # llvmlite has no method for it
-            builder._insert(value)
-        elif dtype.itemsize < self.dtype.itemsize:
-            value = builder.trunc(self.ir, wanted)
-        else:
-            value = (builder.sext if self.dtype.kind == "i" else builder.zext)(self.ir, wanted)
-        return Vector(self.code, value, dtype, self.lanes)
+            return self._converted("fpext" if dtype.itemsize == 8 else "fptrunc", dtype)
+        if dtype.kind == "f":
+            return self._converted("sitofp" if kinds == "if" else "uitofp", dtype)
+        if self.dtype.kind == "f":
+            raw = self._converted("fptosi" if kinds == "fi" else "fptoui", dtype)
+            return raw.computed(f"freeze {raw.ir}")
+        if dtype.itemsize < self.dtype.itemsize:
+            return self._converted("trunc", dtype)
+        return self._converted("sext" if self.dtype.kind == "i" else "zext", dtype)
 
     def view(self, dtype: np.dtype) -> "Vector":
         """The same bits as another dtype of this size."""
-        return Vector(self.code, self.code.builder.bitcast(self.ir, llvm_type(dtype, self.lanes)), dtype, self.lanes)
+        return self._converted("bitcast", dtype)
+
+    def _converted(self, instruction: str, dtype: np.dtype) -> "Vector":
+        if (wanted := llvm_type(dtype, self.lanes)) == self.ir.type:
+            return Vector(self.code, self.ir, dtype, self.lanes)
+        return self.code.computed(f"{instruction} {self.ir} to {wanted}", dtype, self.lanes)
 
     def spread(self, lanes: int) -> "Vector":
         """This value in `lanes` lanes, if it has one."""
@@ -141,17 +149,19 @@ class Vector:
             return self
         if self.lanes != 1:
             raise InternalError(f"{self.lanes} lanes meet {lanes}")
+        if self.ir.is_constant:
+            return Vector(self.code, Spelled(llvm_type(self.dtype, lanes), f"splat ({self.ir})"), self.dtype, lanes)
         return self.code.constant(0, self.dtype, lanes).with_lane(0, self).shuffle([0] * lanes)
 
     def lane(self, index: "Vector | int") -> "Vector":
         if self.lanes == 1:
             return self
-        return Vector(self.code, self.code.builder.extract_element(self.ir, self.code.word(index).ir), self.dtype)
+        return self.code.computed(f"extractelement {self.ir}, {self.code.word(index).ir}", self.dtype)
 
     def with_lane(self, index: "Vector | int", value: "Vector") -> "Vector":
         if self.lanes == 1:
             return value
-        return self.like(self.code.builder.insert_element(self.ir, value.ir, self.code.word(index).ir))
+        return self.computed(f"insertelement {self.ir}, {value.ir}, {self.code.word(index).ir}")
 
     def shuffle(self, indices: Sequence[int], other: "Vector | None" = None) -> "Vector":
         """The lanes at these indices. Those of another vector of this type follow this one's."""
@@ -159,9 +169,9 @@ class Vector:
             return self
         if other is None and len(indices) == 1:
             return self.lane(indices[0])
-        mask = ir.Constant(llvm_type(I32, len(indices)), list(indices))
-        shuffled = self.code.builder.shuffle_vector(self.ir, (self if other is None else other).ir, mask)
-        return Vector(self.code, shuffled, self.dtype, len(indices))
+        mask = f"{llvm_type(I32, len(indices))} <i32 {', i32 '.join(map(str, indices))}>"
+        second = self if other is None else other
+        return self.code.computed(f"shufflevector {self.ir}, {second.ir}, {mask}", self.dtype, len(indices))
 
     def any(self) -> "Vector":
         """Whether any lane of a bool holds."""
@@ -176,10 +186,13 @@ Operand = Vector | float
 
 def unify(*operands: Operand) -> list[Vector]:
     """The operands at one dtype and one number of lanes."""
-    vectors = [operand for operand in operands if isinstance(operand, Vector)]
-    first, lanes = vectors[0], max(vector.lanes for vector in vectors)
-    if any(vector.dtype != first.dtype for vector in vectors):
-        raise InternalError(f"IR operands differ in dtype: {[str(vector.dtype) for vector in vectors]}")
+    first, lanes = None, 1
+    for operand in operands:
+        if isinstance(operand, Vector):
+            first, lanes = operand if first is None else first, max(lanes, operand.lanes)
+            if operand.dtype != first.dtype:
+                raise InternalError(f"IR operands differ in dtype: {first.dtype} and {operand.dtype}")
+    assert first is not None
     return [x.spread(lanes) if isinstance(x, Vector) else first.code.constant(x, first.dtype, lanes) for x in operands]
 
 
@@ -203,7 +216,7 @@ def select(condition: Vector, if_true: Operand, if_false: Operand) -> Vector:
     a, b = unify(if_true, if_false)
     lanes = max(a.lanes, condition.lanes)
     a, b = a.spread(lanes), b.spread(lanes)
-    return a.like(a.code.builder.select(condition.ir, a.ir, b.ir))
+    return a.computed(f"select {condition.ir}, {a.ir}, {b.ir}")
 
 
 def fma(a: Operand, b: Operand, c: Operand) -> Vector:
