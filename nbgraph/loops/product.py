@@ -37,6 +37,18 @@ class Contraction:
     depth: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class ThinProduct:
+    """`left[m, k] * right[k, n]` with one left vector or a few, so that each element of the matrix is read once."""
+
+    result: int
+    left: int
+    right: int
+    m: int | None
+    n: int
+    k: int
+
+
 def find_product(nest: Nest, kinds: str = "f") -> Product | None:
     if len(nest.extents) != nest.rows + 1 or (result := _sole_dot(nest, kinds)) is None:
         return None
@@ -63,6 +75,18 @@ def find_contraction(nest: Nest) -> Contraction | None:
     return Contraction(result, left, right, m, n, min(lines, default=None), nest.reductions[result].axes)
 
 
+def find_thin_product(nest: Nest) -> ThinProduct | None:
+    if len(nest.extents) != nest.rows + 1 or (result := _sole_dot(nest, "f")) is None:
+        return None
+    left, right = nest.reductions[result].operands
+    if _longest_own_axis(nest, right, left) is None:
+        left, right = right, left
+    if (n := _longest_own_axis(nest, right, left)) is None:
+        return None
+    few = (axis for axis in _own_axes(nest, left, right) if nest.extents[axis] <= SHORT)
+    return ThinProduct(result, left, right, max(few, default=None), n, nest.rows)
+
+
 def _sole_dot(nest: Nest, kinds: str) -> int | None:
     """The only reduction, if it is a dot of two loads over all inner axes, and gives one result for each row."""
     if len(nest.reductions) != 1:
@@ -71,7 +95,7 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     inner = tuple(range(nest.rows, len(nest.extents)))
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
-    is_swept = nest.axes_of(nest.stores[0].access).intersection(inner)
+    is_swept = any(nest.axes_of(store.access).intersection(inner) for store in nest.stores)
     is_plain = all(isinstance(nest.body[x], Load) and not nest.body[x].operands for x in dot.operands)
     return result if is_plain and not is_swept else None
 

@@ -64,7 +64,8 @@ class Recorder:
 
     def __init__(self, program: Program, options: Options, first_base: int = 0) -> None:
         self._first_base = first_base
-        self.kernels = Kernels([(first_base + x.base, x.offset) for x in program.buffers], bool(options.fastmath))
+        homes = [(first_base + x.base, x.offset) for x in program.buffers]
+        self.kernels = Kernels(homes, bool(options.fastmath), int(options.threads))
 
     def rows(self, steps: Sequence[Step]) -> list[Row]:
         calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))

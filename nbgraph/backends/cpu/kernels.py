@@ -7,9 +7,10 @@ from nbgraph.backends.cache import cached
 from nbgraph.backends.cpu.emit.product import emit_product
 from nbgraph.backends.cpu.emit.rows import emit_rows
 from nbgraph.backends.cpu.emit.scope import Scope
+from nbgraph.backends.cpu.emit.thin import emit_thin
 from nbgraph.backends.cpu.ir import Code, Pointer, Vector
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy import ProductKernel, RowKernel, launch_of
+from nbgraph.backends.cpu.strategy import Kernel, ProductKernel, ThinKernel, launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 from nbgraph.loops.nest import Nest
@@ -22,7 +23,7 @@ _WORK_WORTH_THE_GIL = 1 << 22
 """About 100 µs: what it can cost to get the GIL back from a busy thread."""
 
 
-def source_of(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool) -> str:
+def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
     """A kernel's LLVM IR, as Numba hands it over."""
     from nbgraph.backends.cpu.njit import kernel_source  # a warm start never imports Numba
 
@@ -30,6 +31,8 @@ def source_of(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool)
         scope = Scope(code, kernel.template, arguments, bases, fastmath)
         if isinstance(kernel, ProductKernel):
             emit_product(kernel, scope, first, last)
+        elif isinstance(kernel, ThinKernel):
+            emit_thin(kernel, scope, first, last)
         else:
             emit_rows(kernel, scope, first, last)
 
@@ -37,7 +40,7 @@ def source_of(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool)
 
 
 @functools.lru_cache(maxsize=4096)
-def _library(kernel: RowKernel | ProductKernel, target: Target, fastmath: bool) -> Library:
+def _library(kernel: Kernel, target: Target, fastmath: bool) -> Library:
     code = cached(repr((kernel, target, fastmath)), lambda: object_code(source_of(kernel, target, fastmath), target))
     return Library(code, (_SYMBOL,))
 
@@ -61,15 +64,15 @@ def is_long(rows: Iterable[Row]) -> bool:
 class Kernels:
     """The kernels of one program. They stay linked for as long as this object lives."""
 
-    def __init__(self, homes: Sequence[tuple[int, int]], fastmath: bool) -> None:
-        self._homes, self._fastmath = homes, fastmath
+    def __init__(self, homes: Sequence[tuple[int, int]], fastmath: bool, threads: int) -> None:
+        self._homes, self._fastmath, self._threads = homes, fastmath, threads
         self._libraries: set[Library] = set()
 
     def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
         return list(map(self.call, nests))
 
     def call(self, nest: Nest) -> KernelCall:
-        launch = launch_of(nest, self._homes, host_target())
+        launch = launch_of(nest, self._homes, host_target(), self._threads)
         library = _library(launch.kernel, host_target(), self._fastmath)
         self._libraries.add(library)
         grain = launch.tasks if launch.tasks < _FEWEST_SHARED_TASKS else max(1, launch.tasks // _MOST_GRAINS)

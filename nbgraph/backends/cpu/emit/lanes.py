@@ -73,7 +73,7 @@ class Lanes:
         size, members = self._piece(places), []
         for place in places[::size]:
             pieces = [(pointer + place * dtype.itemsize).load(dtype, size) for pointer in pointers]
-            members += _transposed([concatenate(pieces[row::size]) for row in range(size)])
+            members += transposed([concatenate(pieces[row::size]) for row in range(size)])
         return members
 
     def _piece(self, places: Sequence[int]) -> int:
@@ -109,7 +109,7 @@ class Lanes:
         size, itemsize = self._piece(range(len(members))), members[0].dtype.itemsize
         pieces = []
         for place in range(0, len(members), size):
-            rows = _transposed(members[place : place + size])
+            rows = transposed(members[place : place + size])
             for lane in range(self.count):
                 start = lane - lane % size
                 pieces.append((lane, place * itemsize, rows[lane % size].shuffle(range(start, start + size))))
@@ -143,7 +143,7 @@ class Lanes:
                 low.store(whole)
 
 
-def _transposed(rows: Sequence[Vector]) -> list[Vector]:
+def transposed(rows: Sequence[Vector]) -> list[Vector]:
     """Transposes each square block of so many vectors, a power of two, by zipping their halves again and again."""
     size, count, half = len(rows), rows[0].lanes, len(rows) // 2
     zipped = [lane - lane % size + lane % size // 2 + lane % 2 * count for lane in range(count)]

@@ -1,128 +1,126 @@
 """The loops of a matrix product or a convolution.
 
-A task walks over *panels*, each a few vectors of columns wide. A block of the right factor's panel is packed so that
-it stays in the first cache, and every *strip* of the left factor's rows, read where it lies, is multiplied with it in
-registers. The sums gather in a tile on the stack, from which the epilogue takes them.
-
-A convolution differs only in its packing, which reads the windows of the image where they lie.
+A task goes through the depth in *blocks*. It packs a block of the right factor into *panels*, each a few vectors of
+columns wide, which together stay in the second cache. Each *strip* of the left factor's rows stays in the first while
+it is multiplied with them all. The sums gather on the stack. In the last block, the epilogue takes each *group* of
+strips from there as soon as it is complete.
 """
 
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from nbgraph.backends.cpu.emit.lanes import Lanes
+from nbgraph.backends.cpu.emit.packing import Block, factor, pack_left, pack_right
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
-from nbgraph.backends.cpu.emit.strips import Walk, multiply_strips
-from nbgraph.backends.cpu.ir import BOOL, I32, Pointer, Variable, Vector, maximum, minimum, select
-from nbgraph.backends.cpu.strategy import PACKED_BYTES, TILE_ROWS, ProductKernel
-from nbgraph.loops.nest import Load
+from nbgraph.backends.cpu.emit.strips import Strips, Walk, multiply_strips
+from nbgraph.backends.cpu.ir import Pointer, Vector, maximum, minimum, select
+from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel
 
 
 def emit_product(kernel: ProductKernel, scope: Scope, first: Vector, last: Vector) -> None:
     emitter = _ProductEmitter(kernel, scope)
+    with matrices(kernel, scope, first, last) as (matrix, bounds):
+        emitter.emit(matrix, bounds[kernel.product.m], bounds[kernel.product.n])
+
+
+@contextlib.contextmanager
+def matrices(
+    kernel: ProductKernel | ThinKernel, scope: Scope, first: Vector, last: Vector
+) -> Iterator[tuple[Scope, dict[int, Bounds]]]:
+    """Each index of the batch axes in each task, with the task's bounds."""
     scope.compute()
     with scope.code.loop(first, last) as task:
-        batch = [tile.axis for tile in kernel.tiles if tile.axis not in (kernel.product.m, kernel.product.n)]
-        emitter.batch(scope, batch, scope.tile_bounds(task, kernel.tiles))
-
-
-class _Block(NamedTuple):
-    """The part of the depth that is packed at once."""
-
-    scope: Scope  # knows the depth axes before the cut one
-    bounds: dict[int, Bounds]  # of the others
+        bounds = scope.tile_bounds(task, kernel.tiles)
+        batch = (tile.axis for tile in kernel.tiles if tile.axis not in (kernel.product.m, kernel.product.n))
+        with scope.loops({axis: bounds[axis] for axis in batch}) as matrix:
+            yield matrix, bounds
 
 
 class _ProductEmitter:
     def __init__(self, kernel: ProductKernel, scope: Scope) -> None:
-        self.kernel, self.product, self.code = kernel, kernel.product, scope.code
-        left, right = (kernel.template.body[factor] for factor in (self.product.left, self.product.right))
-        assert isinstance(left, Load) and isinstance(right, Load)
-        self.left, self.right, self.dtype = kernel.template.streams[left.access], right, left.dtype
-        self.row_bytes = kernel.columns * self.dtype.itemsize
-        self.packed = self.code.stack(PACKED_BYTES)
-        self.tile = self.code.stack((TILE_ROWS + kernel.strip) * self.row_bytes)
+        self.kernel, self.product, self.code, sizes = kernel, kernel.product, scope.code, kernel.blocking
+        self.dtype, self.pitch = kernel.template.body[self.product.result].dtype, scope.word(sizes.pitch)
+        self.panels = self.code.stack(scope.word(sizes.right_bytes))
+        self.strips = self.code.stack(scope.word(sizes.left_bytes)) if kernel.left == "packed" else None
+        self.sums = self.code.stack(scope.word(sizes.sums_bytes))
 
-    def batch(self, scope: Scope, axes: Sequence[int], bounds: dict[int, Bounds]) -> None:
-        if axes:
-            with scope.loop(axes[0], bounds[axes[0]]) as inner:
-                self.batch(inner, axes[1:], bounds)
-            return
-        rows, (start, stop) = bounds[self.product.m], bounds[self.product.n]
-        with self.code.loop(start, stop, self.kernel.columns) as column:
-            has_sums = Variable(self.code.constant(False, BOOL))
-            with self._blocks(scope) as block:
-                self._pack(block, column, stop)
-                self._multiply(block, rows, has_sums.value)
-                has_sums.value = self.code.constant(True, BOOL)
-            self._with_lanes(scope, column, stop, lambda panel: self._finish(panel, rows))
+    def emit(self, scope: Scope, rows: Bounds, columns: Bounds) -> None:
+        if self.kernel.is_symmetric:
+            rows = rows[0], minimum(rows[1], columns[1])
+        with self.code.when(rows[0] < rows[1]), self._blocks(scope) as (block, is_first, is_last):
+            pack_right(self.kernel, block, columns, self.panels)
+            with self._groups(scope, rows) as group:
+                sums = self.sums + select(is_first & is_last, 0, (group[0] - rows[0]) * self.pitch)
+                self._multiply(block, group, columns, sums, ~is_first)
+                with self.code.when(is_last):
+                    self._finish(scope, group, columns, sums)
 
     @contextlib.contextmanager
-    def _blocks(self, scope: Scope) -> Iterator[_Block]:
-        cut, depth, size = self.kernel.cut, self.product.depth, scope.word(self.kernel.block)
+    def _blocks(self, scope: Scope) -> Iterator[tuple[Block, Vector, Vector]]:
+        """Each block, and whether it is the first and the last."""
+        cut, depth, size = self.kernel.cut, self.product.depth, scope.word(self.kernel.blocking.depth)
         with (
             scope.loops({axis: scope.whole(axis) for axis in depth if axis < cut}) as outer,
             self.code.loop(*scope.whole(cut), size) as front,
         ):
+            is_first, is_last = front == 0, front + size >= scope.whole(cut)[1]
+            for axis in (axis for axis in depth if axis < cut):
+                is_first &= outer.indices[axis] == 0
+                is_last &= outer.indices[axis] == scope.whole(axis)[1] - 1
             part = front, minimum(front + size, scope.whole(cut)[1])
-            yield _Block(outer, {cut: part} | {axis: scope.whole(axis) for axis in depth if axis > cut})
+            inner = {axis: scope.whole(axis) for axis in depth if axis > cut}
+            yield Block(outer, {cut: part} | inner), is_first, is_last
 
     @contextlib.contextmanager
-    def _steps(self, scope: Scope, block: _Block) -> Iterator[tuple[Scope, Pointer]]:
-        """Each position in a block's depth, and its packed row."""
-        row = Variable(self.packed)
-        with scope.loops(block.bounds) as step:
-            yield step, row.value
-            row.value += self.row_bytes
+    def _groups(self, scope: Scope, rows: Bounds) -> Iterator[Bounds]:
+        """The last group takes in what is too little for a strip."""
+        size, end = scope.word(self.kernel.blocking.group), maximum(rows[1] - self.kernel.strip, rows[0]) + 1
+        with self.code.loop(rows[0], end, size) as top:
+            yield top, select(top + size < end, top + size, rows[1])
 
-    def _with_lanes(self, scope: Scope, column: Vector, stop: Vector, emit: Callable[[Scope], None]) -> None:
-        """Emits a part twice: for a full panel, and for the last one."""
-        axis, count = self.product.n, self.kernel.columns
-        with self.code.branch(stop - column >= count, likely=True) as (full, partial):
-            with full:
-                emit(scope.at(axis, column, Lanes(self.code, axis, count)))
-            with partial:
-                emit(scope.at(axis, column, Lanes(self.code, axis, count, stop - column)))
-
-    def _pack(self, block: _Block, column: Vector, stop: Vector) -> None:
-        def copy(panel: Scope) -> None:
-            with self._steps(panel, block) as (step, row):
-                row.store(step.load(self.right))
-
-        if self.product.lines is None or self.kernel.line is None:
-            self._with_lanes(block.scope, column, stop, copy)
-            return
-        code, axis, count, length = self.code, self.product.n, self.kernel.columns, block.scope.word(self.kernel.line)
-        lines = column // length, (minimum(column + count, stop) - 1) // length + 1
-        with block.scope.loop(self.product.lines, lines) as line:
-            start = column - line.indices[self.product.lines] * length  # negative if the line starts inside the panel
-            with code.branch((start >= 0) & (start + count <= length)) as (alone, shared):
-                with alone:
-                    copy(line.at(axis, start, Lanes(code, axis, count)))
-                with shared:
-                    skipped = maximum(-start, 0)
-                    is_packed = code.constants(range(count), I32) < skipped.astype(I32)
-                    panel = line.at(axis, start, Lanes(code, axis, count, length - start, skipped))
-                    with self._steps(panel, block) as (step, row):
-                        row.store(select(is_packed, row.load(self.dtype, count), step.load(self.right)))
-
-    def _multiply(self, block: _Block, rows: Bounds, has_sums: Vector) -> None:
-        corner, walks = block.scope, []
+    def _multiply(self, block: Block, rows: Bounds, columns: Bounds, sums: Pointer, adds: Vector) -> None:
+        kernel, corner, walks = self.kernel, block.scope, []
+        stream = kernel.template.streams[factor(kernel, self.product.left).access]
         for axis, (start, stop) in {self.product.m: rows, **block.bounds}.items():
             corner = corner.at(axis, start)
-            walks.append(Walk(stop - start, corner.word(self.left.strides[axis])))
-        if self.kernel.is_left_flat:
-            walks[1:] = [Walk(functools.reduce(operator.mul, (walk.length for walk in walks[1:])), walks[-1].stride)]
-        multiply_strips(self.kernel, corner.pointer(self.left), self.packed, self.tile, has_sums, walks)
+            walks.append(Walk(stop - start, corner.word(stream.strides[axis])))
+        left, steps = corner.pointer(stream), functools.reduce(operator.mul, (walk.length for walk in walks[1:]))
+        if self.strips is not None:
+            pack_left(kernel, block, rows, left := self.strips)
+            across, along = corner.word(kernel.blocking.strip_bytes), corner.word(kernel.strip * self.dtype.itemsize)
+            walks = [Walk(walks[0].length, across), Walk(steps, along)]
+        elif kernel.left == "flat":
+            walks[1:] = [Walk(steps, walks[-1].stride)]
+        width, spacing = columns[1] - columns[0], corner.word(kernel.blocking.panel_bytes)
+        work = Strips(left, self.panels, sums, adds, width, spacing, self.pitch, rows[0] - columns[0])
+        multiply_strips(kernel, work, walks)
 
-    def _finish(self, panel: Scope, rows: Bounds) -> None:
-        panel.compute()
-        with panel.loop(self.product.m, rows) as row:
-            cell = self.tile + (row.indices[self.product.m] - rows[0]) * self.row_bytes
-            row.values[self.product.result] = row.machine.number(cell.load(self.dtype, self.kernel.columns))
-            row.compute()
-            for store in self.kernel.template.stores:
-                row.store(store)
+    def _finish(self, scope: Scope, rows: Bounds, columns: Bounds, sums: Pointer) -> None:
+        """Of a symmetric product, a sum above the diagonal serves two elements, and one below it none."""
+        kernel, m, itemsize = self.kernel, self.product.m, self.dtype.itemsize
+        scope.compute()
+        with scope.loop(m, rows) as row:
+            start = maximum(columns[0], row.indices[m]) if kernel.is_symmetric else columns[0]
+            first = sums + (row.indices[m] - rows[0]) * self.pitch + (start - columns[0]) * itemsize
+            finish_row(kernel, row, (start, columns[1]), first)
+        if kernel.is_symmetric:
+            with scope.loop(m, (maximum(columns[0], rows[0]), columns[1])) as row:
+                first = sums + (row.indices[m] - columns[0]) * itemsize
+                finish_row(kernel, row, (rows[0], minimum(rows[1], row.indices[m])), first, self.pitch)
+
+
+def finish_row(
+    kernel: ProductKernel | ThinKernel, row: Scope, columns: Bounds, first: Pointer, spacing: Vector | None = None
+) -> None:
+    """The epilogue of some columns, whose sums are adjacent unless they have a spacing."""
+    result, axis = kernel.product.result, kernel.product.n
+    dtype, width = kernel.template.body[result].dtype, kernel.width
+    stride = dtype.itemsize if spacing is None else spacing
+    row.compute()
+    for point in row.vector_loop(axis, columns, width if spacing is None else width._replace(has_body=False)):
+        assert point.lanes is not None
+        (sums,) = point.lanes.load(first + (point.indices[axis] - columns[0]) * stride, dtype, stride)
+        point.values[result] = point.machine.number(sums)
+        point.compute()
+        point.store(*kernel.template.stores)

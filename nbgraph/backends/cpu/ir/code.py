@@ -137,9 +137,11 @@ class Code:
             self.builder.position_at_end(entry)
         return Spelled.of(cell)
 
-    def stack(self, nbytes: int) -> Pointer:
-        """Scratch memory on the stack, aligned to a cache line."""
-        return Pointer(self, self.on_stack(ir.ArrayType(ir.IntType(8), nbytes), alignment=64))
+    def stack(self, nbytes: Vector | int) -> Pointer:
+        """Scratch memory on the stack, aligned to a cache line. It lasts until the function returns."""
+        if isinstance(nbytes, int):
+            return Pointer(self, self.on_stack(ir.ArrayType(ir.IntType(8), nbytes), alignment=64))
+        return Pointer(self, self.lines.result(POINTER, f"alloca i8, {nbytes.ir}, align 64"))
 
     def stack_words(self, count: Vector | int) -> Pointer:
         """Words on the stack, as many as turn out to be needed. They last until the function returns."""

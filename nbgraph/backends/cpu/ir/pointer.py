@@ -75,6 +75,11 @@ class Pointer:
         else:
             self._masked_store(value, mask)
 
+    def prefetch(self) -> None:
+        """Ask for this cache line. Any address will do: it cannot fault."""
+        reading, closest, data = (self.code.constant(number, I32) for number in (0, 3, 1))
+        self.code.call("llvm.prefetch.p0", None, self, reading, closest, data)
+
     def _masked_load(self, dtype: np.dtype, mask: Vector) -> Vector:
         zero, alignment = self.code.constant(0, dtype, mask.lanes), self.code.constant(1, I32)
         name = f"llvm.masked.load.{overload_suffix(dtype, mask.lanes)}.p0"

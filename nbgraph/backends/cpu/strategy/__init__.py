@@ -4,19 +4,21 @@ from collections.abc import Sequence
 
 from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
-    PACKED_BYTES,
     STAGED_LENGTH,
     STAGED_LINES,
-    TILE_ROWS,
+    THIN_BYTES,
     InnerLoop,
+    Kernel,
     Launch,
     ProductKernel,
     RowKernel,
+    ThinKernel,
     Tile,
     Width,
 )
 from nbgraph.backends.cpu.strategy.product import product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
+from nbgraph.backends.cpu.strategy.thin import thin_launch
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
@@ -24,14 +26,15 @@ from nbgraph.loops.restructure import unroll_short_rows
 
 __all__ = [
     "KEPT_BYTES",
-    "PACKED_BYTES",
     "STAGED_LENGTH",
     "STAGED_LINES",
-    "TILE_ROWS",
+    "THIN_BYTES",
     "InnerLoop",
+    "Kernel",
     "Launch",
     "ProductKernel",
     "RowKernel",
+    "ThinKernel",
     "Tile",
     "Width",
     "chunks",
@@ -39,10 +42,11 @@ __all__ = [
 ]
 
 
-def launch_of(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
+def launch_of(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, threads: int = 1) -> Launch:
+    """The number of threads may change how rows are dealt to tasks, but never the order of a sum."""
     if product := find_contraction(nest):
-        return product_launch(nest, product, homes, target)
-    return row_launch(unroll_short_rows(nest), homes, target)
+        return product_launch(nest, product, homes, target, threads)
+    return thin_launch(nest, homes, target, threads) or row_launch(unroll_short_rows(nest), homes, target)
 
 
 def chunks(rows: int, length: int, walks_columns: bool) -> int:

@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.phases import Phase
-from nbgraph.loops.product import Contraction
+from nbgraph.loops.product import Contraction, ThinProduct
 from nbgraph.loops.template import Argument, Arguments, Template, is_baked
 
 KEPT_BYTES = 32 << 10
-PACKED_BYTES = 24 << 10
-TILE_ROWS = 192
-"""The sizes of what kernels hold on the stack: a value kept between phases, a packed block and a tile of sums."""
+"""The most that a value takes of the stack while it is kept between phases."""
+
+THIN_BYTES = 8 << 10
+"""The most that a task of a thin product takes of it for the sums of each vector."""
 
 STAGED_LINES, STAGED_LENGTH = 32, 256
 """The tile of a transposed operand, in elements: across the lanes, and along them."""
@@ -60,6 +61,19 @@ class RowKernel(NamedTuple):
     carried: int | None  # the load of what the last tile's previous index has stored
 
 
+class Blocking(NamedTuple):
+    """How a task of a product goes through its part, and the bytes that it needs of the stack for that."""
+
+    depth: Argument  # indices of the cut axis in a block
+    group: Argument  # rows that are multiplied, and after the last block finished, together
+    panel_bytes: Argument
+    right_bytes: Argument  # of all panels
+    strip_bytes: Argument  # of a packed strip of the left factor
+    left_bytes: Argument
+    pitch: Argument  # from one row of the sums to the next
+    sums_bytes: Argument
+
+
 @dataclass(frozen=True)
 class ProductKernel:
     template: Template
@@ -69,13 +83,31 @@ class ProductKernel:
     columns: int  # lanes in each
     line: Argument | None  # the columns in each of the product's lines. In the template, `n` has those of all lines
     cut: int  # a packed block takes one index of each depth axis before this one, and all of those after it
-    block: Argument  # and so many indices of this one
-    is_left_flat: bool  # whether the left factor goes through a block at one stride
+    blocking: Blocking
+    left: Literal["packed", "flat", "strided"]  # a flat one goes through a block at one stride
     unrolled: int  # steps of the depth in each turn of the innermost loop
+    transposes: bool  # whether the right factor is packed by transposing it in registers
+    is_symmetric: bool  # whether the sums below the diagonal are taken from above it
+    width: Width  # of the epilogue
+
+
+@dataclass(frozen=True)
+class ThinKernel:
+    template: Template
+    tiles: tuple[Tile, ...]
+    product: ThinProduct
+    vectors: int
+    is_across: bool  # whether the lanes run along `n`, and not along the depth
+    streams: int  # rows of the matrix in memory that are read side by side
+    reading: Width
+    width: Width  # of the epilogue
+
+
+Kernel = RowKernel | ProductKernel | ThinKernel
 
 
 class Launch(NamedTuple):
-    kernel: RowKernel | ProductKernel
+    kernel: Kernel
     arguments: tuple[int, ...]
     tasks: int
     work: float

@@ -1,0 +1,109 @@
+"""Products at the sizes where strips, panels, blocks and tasks end. Small whole numbers make every sum exact."""
+
+import numpy as np
+import pytest
+
+import nbgraph as ng
+from nbgraph.backends.cpu import kernels
+from nbgraph.backends.cpu.strategy import ThinKernel, launch_of
+from nbgraph.backends.cpu.target import Target, host_target
+from nbgraph.backends.cpu.toolchain import object_code
+from tests.backends.cpu.test_kernels import fenced
+
+OTHER_TARGETS = [
+    Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl"),
+    Target("aarch64-unknown-linux-gnu", "generic", "+neon"),
+]
+
+
+def whole(shape, dtype="float32", *, transposed=False, seed=0):
+    array = fenced(shape[::-1] if transposed else shape, dtype, seed=seed)
+    array[...] = np.random.default_rng(seed).integers(-8, 9, array.shape)
+    return array.T if transposed else array
+
+
+def kernel_of(function, *arguments, target=None):
+    steps = ng.jit(function).compile(*arguments).sequence
+    return launch_of(next(step for step in steps if step.nests).nests[0], [(0, 0)] * 16, target or host_target()).kernel
+
+
+def product(a, b):
+    return a @ b
+
+
+def layer(a, b, c):
+    return np.maximum(a @ b, c)
+
+
+def gram(x, c):
+    c -= x.T @ x
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("dtype", "transposed"), [("f4", ""), ("f4", "ab"), ("f8", "a"), ("f8", "b")])
+def test_every_element_gets_each_block_once_and_then_its_epilogue(dtype, transposed, threads):
+    compiled = ng.jit(layer, threads=threads)
+    ends = [(m, 33 + m, 129 + m) for m in range(48, 57)]
+    for m, k, n in [*ends, (37, 40, 300), (109, 257, 601), (1100, 515, 270), (2000, 35, 140)]:
+        a, b = (
+            whole((m, k), dtype, transposed="a" in transposed),
+            whole((k, n), dtype, transposed="b" in transposed, seed=1),
+        )
+        c = whole((m, n), dtype, seed=2)
+        np.testing.assert_array_equal(compiled(a, b, c), layer(a, b, c))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("dtype", "transposed"), [("f4", False), ("f8", True)])
+def test_a_matrix_times_its_transpose_is_mirrored_before_the_epilogue(dtype, transposed, threads):
+    compiled = ng.jit(gram, threads=threads)
+    for k, n in [(70, 131), (600, 147), (300, 700)]:
+        x, c = whole((k, n), dtype, transposed=transposed), whole((n, n), dtype, seed=1)
+        assert kernel_of(gram, x, c).is_symmetric
+        expected = c - x.T @ x
+        compiled(x, c)
+        np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize("function", [lambda x: x[1:].T @ x[:-1], lambda x: x.T @ x[:, :-1], lambda x: x @ x])
+def test_other_views_of_one_matrix_are_not_mirrored(function):
+    x = whole((140, 140))
+    np.testing.assert_array_equal(ng.jit(function)(x), function(x))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("dtype", "vectors"), [("f4", ()), ("f8", ()), ("f4", (3,)), ("f8", (4,))])
+def test_a_matrix_times_a_few_vectors(dtype, vectors, transposed, threads):
+    compiled = ng.jit(layer, threads=threads)
+    for k, n in [(131, 133), (256, 4200), (511, 160), (4300, 41) if transposed else (135, 2049)]:
+        a, b = whole((*vectors, k), dtype), whole((k, n), dtype, transposed=transposed, seed=1)
+        c = whole((*vectors, n), dtype, seed=2)
+        assert isinstance(kernel_of(layer, a, b, c), ThinKernel)
+        np.testing.assert_array_equal(compiled(a, b, c), layer(a, b, c))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((2, 3, 1, 140), (3, 140, 150)), ((7, 30, 140), (7, 140, 1)), ((1100,), (1100, 300))]
+)
+def test_thin_products_in_batches_and_in_chunks(left, right):
+    a, b = whole(left), whole(right, seed=1)
+    assert isinstance(kernel_of(product, a, b), ThinKernel)
+    np.testing.assert_array_equal(ng.jit(product, threads=3)(a, b), a @ b)
+
+
+def test_rounding_does_not_depend_on_how_tasks_are_cut():
+    def function(x, y, v):
+        return x @ y, x.T @ x, v @ x, y @ v[:333]
+
+    arguments = fenced((401, 700), "f4"), fenced((700, 333), "f4", seed=1), fenced(401, "f4", seed=2)
+    for one, many in zip(ng.jit(function, threads=1)(*arguments), ng.jit(function, threads=7)(*arguments), strict=True):
+        assert one.tobytes() == many.tobytes()
+
+
+@pytest.mark.parametrize("target", OTHER_TARGETS, ids=["avx512", "neon"])
+def test_products_compile_for_other_processors(target):
+    x, v = whole((200, 200)), whole((200,))
+    for a, b in (x.T, x.T), (x, v), (v, x):
+        kernel = kernel_of(product, a, b, target=target)
+        assert object_code(kernels.source_of(kernel, target, False), target).startswith(b"\x7fELF")
