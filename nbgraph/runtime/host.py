@@ -27,7 +27,7 @@ class Host:
     def __init__(self, program: Program, options: Options) -> None:
         # All bases are the inputs of a stretch, after an arena that it does not use.
         self._recorder = Recorder(program, options, first_base=1)
-        self._entry, self._threads = Entry(_no_call), int(options.threads)
+        self._entry, self._threads = Entry(_no_call), options.running_threads
 
     def compile(self, steps: Sequence[Step]) -> Recording:
         rows = tuple(self._recorder.rows(steps))

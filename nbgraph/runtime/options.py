@@ -15,6 +15,7 @@ from nbgraph.backends.cpu.native import Frames
 from nbgraph.errors import OptionError
 from nbgraph.graph import Device
 from nbgraph.runtime.arena import Arena
+from nbgraph.runtime.cores import allowed_cores, usable_cores
 from nbgraph.runtime.dynamic import Allocator
 from nbgraph.runtime.events import Plugin
 
@@ -26,7 +27,7 @@ def _default_threads() -> int:
         if not text.strip().isdecimal() or int(text) < 1:
             raise OptionError(f"NBGRAPH_NUM_THREADS must be a whole number of 1 or more, not {text!r}")
         return int(text)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.opt_level, Integral) or self.opt_level not in (0, 1, 2):
             raise OptionError(f"opt_level must be 0, 1 or 2, not {self.opt_level!r}")
-        if not isinstance(self.threads, Integral) or int(self.threads) < 1:
+        if not isinstance(self.threads, Integral) or self.threads is True or int(self.threads) < 1:
             raise OptionError(f"threads must be a whole number of 1 or more, not {self.threads!r}")
         if not isinstance(self.fastmath, bool | np.bool_):
             raise OptionError(f"fastmath must be True or False, not {self.fastmath!r}")
@@ -73,6 +74,11 @@ class Options:
     def function_number(self) -> int:
         """Each function has options of its own, which all its traces and plans share."""
         return next(_function_numbers)
+
+    @property
+    def running_threads(self) -> int:
+        """For a program that is recorded now. More threads than cores would only wait for each other."""
+        return min(int(self.threads), allowed_cores())
 
     @property
     def gpu(self) -> int | None:

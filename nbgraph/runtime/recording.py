@@ -100,7 +100,7 @@ def record(program: Program, options: Options) -> ProgramRecording:
     return ProgramRecording(
         steps=tuple(rows),
         arena_bytes=program.plan.arena_bytes,
-        threads=int(options.threads),
+        threads=options.running_threads,
         releases_gil=is_long(rows),
         libraries=(recorder.kernels,),
         **common_fields(program),
