@@ -1,6 +1,9 @@
 """Compiles NumPy functions, and graphs built by hand, to fused vector kernels that run on one planned arena."""
 
-from nbgraph import events, memory, ops, plugins
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from nbgraph import events, memory
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (
     ArgumentError,
@@ -24,20 +27,48 @@ from nbgraph.errors import (
     TraceError,
     UnsupportedError,
 )
-from nbgraph.frontend.control import cond, scan, while_loop
 from nbgraph.frontend.differentiation import gradient_target
-from nbgraph.frontend.gradients import grad, gradients, value_and_grad
-from nbgraph.frontend.graph import Graph
-from nbgraph.frontend.host import Operator, host_call
 from nbgraph.frontend.jit import jit
-from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
 from nbgraph.frontend.tracing.captures import constant
-from nbgraph.frontend.var import Opr, Var
 from nbgraph.memory import Layout, Overlap, overlap
 from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.device_calls import to_device
 from nbgraph.runtime.executable import Executable
-from nbgraph.runtime.state import Shared
+
+_ON_FIRST_USE = {
+    "frontend.control": ("cond", "scan", "while_loop"),
+    "frontend.gradients": ("grad", "gradients", "value_and_grad"),
+    "frontend.graph": ("Graph",),
+    "frontend.host": ("Operator", "host_call"),
+    "frontend.tools": ("copy_to_graph", "describe", "find_inputs", "iter_oprs", "replace_oprs", "replace_vars"),
+    "frontend.var": ("Opr", "Var"),
+    "runtime.state": ("Shared",),
+}
+"""What `jit` alone does not need. A program that uses none of it starts sooner."""
+
+if TYPE_CHECKING:
+    from nbgraph import ops, plugins
+    from nbgraph.frontend.control import cond, scan, while_loop
+    from nbgraph.frontend.gradients import grad, gradients, value_and_grad
+    from nbgraph.frontend.graph import Graph
+    from nbgraph.frontend.host import Operator, host_call
+    from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
+    from nbgraph.frontend.var import Opr, Var
+    from nbgraph.runtime.state import Shared
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("ops", "plugins"):
+            return importlib.import_module(f"nbgraph.{name}")
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                return globals().setdefault(name, getattr(importlib.import_module(f"nbgraph.{module}"), name))
+        raise AttributeError(f"module 'nbgraph' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
 
 __all__ = [
     "Arena",

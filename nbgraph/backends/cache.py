@@ -8,12 +8,13 @@ import collections
 import contextlib
 import functools
 import hashlib
-import importlib.metadata
+import importlib.util
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import llvmlite
 import platformdirs
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -32,11 +33,18 @@ def folder() -> Path:
 def _compiler_digest() -> bytes:
     """Changes whenever the code that generates code does, so no edit or upgrade meets a stale entry."""
     digest = hashlib.sha256()
-    for path in sorted([*_PACKAGE.glob("backends/**/*.py"), *_PACKAGE.glob("loops/**/*.py")]):
+    sources = sorted([*_PACKAGE.glob("backends/**/*.py"), *_PACKAGE.glob("loops/**/*.py")])
+    for path in (*sources, *_version_files("numba")):
         digest.update(path.read_bytes())
-    for distribution in ("numba", "llvmlite"):
-        digest.update(importlib.metadata.version(distribution).encode())
+    digest.update(llvmlite.__version__.encode())
     return digest.digest()
+
+
+def _version_files(package: str) -> list[Path]:
+    """Importing Numba, or even `importlib.metadata`, would cost more than a warm first call."""
+    found = importlib.util.find_spec(package)
+    folders = (found and found.submodule_search_locations) or ()
+    return [path for folder in folders for path in Path(folder).glob("*version*.py")]
 
 
 def _checksum(name: str, content: bytes) -> bytes:

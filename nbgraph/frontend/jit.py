@@ -7,7 +7,7 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from nbgraph.backends.cpu.native import Binding, Entry, Recording, Signature
 from nbgraph.errors import ArgumentError
@@ -18,11 +18,13 @@ from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.variants import Traced, trace_variant
 from nbgraph.runtime import freezing
 from nbgraph.runtime.arrays import on_host
-from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls
 from nbgraph.runtime.executable import Executable, Latest, Submittable
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
+
+if TYPE_CHECKING:
+    from nbgraph.runtime.cuda import CudaRecording
 
 _MOST_VARIANTS = 256
 _MANY_SPECIALISATIONS = 16
@@ -153,8 +155,7 @@ class JitFunction(Submittable):
     def _run(self, recording: Recording, arguments: Arguments, inputs: list[Any]) -> Any:
         if not arguments.is_on_device:
             return self._entry.run(recording, inputs)
-        assert isinstance(recording, CudaRecording)
-        return recording.run_on_device(inputs)
+        return cast("CudaRecording", recording).run_on_device(inputs)
 
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if len(self._traces) >= _MOST_VARIANTS:
@@ -206,9 +207,7 @@ class _TracedFunction(Executable):
         return all(map(operator.eq, decided, self._decided))
 
     def run_on_device(self, inputs: list[Any]) -> Any:
-        recording = self.variant.recording
-        assert isinstance(recording, CudaRecording)
-        return recording.run_on_device(inputs)
+        return cast("CudaRecording", self.variant.recording).run_on_device(inputs)
 
     @property
     def recording(self) -> ProgramRecording:

@@ -1,11 +1,13 @@
-"""The seam between the runtime and the back ends: all that compiling asks of a device."""
+"""The seam between the runtime and the back ends: all that compiling asks of a device.
+
+CUDA is an extra, which only a program that uses it imports.
+"""
 
 from nbgraph.backends.cpu import strategy
 from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
 from nbgraph.loops.restructure import Chunks, split_reductions
-from nbgraph.runtime import cuda
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording, record
 from nbgraph.runtime.stepping import needs_stepping, record_stepped
@@ -13,19 +15,29 @@ from nbgraph.schedule import Program
 
 
 def chunks_on(device: Device) -> Chunks:
-    return strategy.chunks if device.kind == "cpu" else cuda.chunks_on(device)
+    if device.kind == "cpu":
+        return strategy.chunks
+    from nbgraph.runtime import cuda
+
+    return cuda.chunks_on(device)
 
 
 def split_on(device: Device, nest: Nest, scratch: int) -> tuple[list[Nest], int]:
     """The nests that the device runs in place of this one, and the bytes that they need of the buffer `scratch`."""
     if not (nest.serial or find_contraction(nest)):
         return split_reductions(nest, chunks_on(device), scratch)
-    return ([nest], 0) if device.kind == "cpu" else cuda.split_on(device, nest, scratch)
+    if device.kind == "cpu":
+        return [nest], 0
+    from nbgraph.runtime import cuda
+
+    return cuda.split_on(device, nest, scratch)
 
 
 def recording_of(program: Program, options: Options, stage: int, gpu: int | None) -> ProgramRecording:
     """What the native entry runs on NumPy's arrays. With a `gpu`, it takes arrays that lie there whatever its steps."""
     for ordinal in (options.gpu, gpu, *(step.stream.gpu for step in program.steps)):
         if ordinal is not None:
+            from nbgraph.runtime import cuda
+
             return cuda.record(program, options, stage, ordinal)
     return record_stepped(program, options, stage) if needs_stepping(program, options) else record(program, options)

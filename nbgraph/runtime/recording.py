@@ -2,10 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,14 @@ from nbgraph.runtime.options import Options
 from nbgraph.schedule import Place, Program, Step
 
 
+class SharedSpan(NamedTuple):
+    """Layouts count from the first element of the first member."""
+
+    span: Layout
+    members: Mapping[int, Layout]  # by their positions among the inputs
+    written: frozenset[int]
+
+
 @dataclass(frozen=True, eq=False)
 class ProgramRecording(Recording):
     program: Program
@@ -24,6 +32,10 @@ class ProgramRecording(Recording):
     def latest_bases(self, native: Sequence[int]) -> Sequence[int]:
         """The addresses of the latest run's bases, given those that the native entry saw."""
         return native
+
+    def sharing(self, spans: Sequence[SharedSpan]) -> "ProgramRecording":
+        """For calls whose arguments overlap like this. The CPU works on them where they lie."""
+        return self
 
 
 def common_fields(program: Program) -> dict[str, Any]:

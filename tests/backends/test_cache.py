@@ -1,6 +1,7 @@
 """Whatever is wrong with the cache costs a compilation and nothing else."""
 
 import errno
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -71,6 +72,10 @@ def test_another_version_of_the_compiler_does_not_meet_the_entry(monkeypatch):
     fetch()
     monkeypatch.setattr(cache, "_compiler_digest", lambda: b"another version")
     assert fetch() == "compiled"
+
+
+def test_the_version_of_numba_is_found_without_importing_it():
+    assert any(importlib.metadata.version("numba") in path.read_text() for path in cache._version_files("numba"))
 
 
 def test_a_folder_that_cannot_be_made_costs_only_compilations(tmp_path):

@@ -1,11 +1,9 @@
-"""Opens each device once."""
+"""Opens each device once. Most of the back end is imported only then."""
 
 import os
 import threading
 
-from nbgraph.backends.cuda.driver import Card
 from nbgraph.backends.cuda.gpu import Gpu
-from nbgraph.backends.cuda.toolchain import numba_cuda_version
 from nbgraph.errors import DeviceError
 
 _opened: dict[int, Gpu] = {}
@@ -13,15 +11,20 @@ _lock = threading.Lock()
 
 
 def open_gpu(ordinal: int) -> Gpu:
-    """The simulator stands in for the card only where Numba's own switch, `NUMBA_ENABLE_CUDASIM=1`, asks for it."""
     with _lock:
         if ordinal not in _opened:
-            numba_cuda_version()
-            _opened[ordinal] = _simulator(ordinal) if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1" else Card(ordinal)
+            _opened[ordinal] = _open(ordinal)
         return _opened[ordinal]
 
 
-def _simulator(ordinal: int) -> Gpu:
+def _open(ordinal: int) -> Gpu:
+    """The simulator stands in for the card only where Numba's own switch, `NUMBA_ENABLE_CUDASIM=1`, asks for it."""
+    from nbgraph.backends.cuda import driver, toolchain
+
+    toolchain.numba_cuda_version()
+    if os.environ.get("NUMBA_ENABLE_CUDASIM") != "1":
+        return driver.Card(ordinal)
+
     from nbgraph.backends.cuda.simulator import Simulator
 
     if ordinal:

@@ -3,10 +3,12 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbgraph.backends.cuda.memory import Pool
-from nbgraph.backends.cuda.strategy import Gemm, Launch, Target
+
+if TYPE_CHECKING:
+    from nbgraph.backends.cuda.strategy import Gemm, Launch, Target
 
 DEFAULT_STREAM = 1
 """The legacy default stream, as the driver, DLPack and `__cuda_array_interface__` all number it."""
@@ -23,7 +25,7 @@ class Gpu(ABC):
 
     has_blas: bool
 
-    def __init__(self, ordinal: int, target: Target, total_bytes: int) -> None:
+    def __init__(self, ordinal: int, target: "Target", total_bytes: int) -> None:
         self.ordinal, self.target, self.name = ordinal, target, f"cuda:{ordinal}"
         self.memory = Pool(self.name, total_bytes, self.reserve, self.release)
         self._lock = threading.RLock()
@@ -62,11 +64,11 @@ class Gpu(ABC):
         """Within the device."""
 
     @abstractmethod
-    def kernel(self, launch: Launch, fastmath: bool) -> Callable[[int], Command]:
+    def kernel(self, launch: "Launch", fastmath: bool) -> Callable[[int], Command]:
         """Compiles and loads it. What comes back takes the address of a table of bases."""
 
     @abstractmethod
-    def gemm(self, gemm: Gemm, bases: Sequence[int], fastmath: bool, stream: int) -> Command:
+    def gemm(self, gemm: "Gemm", bases: Sequence[int], fastmath: bool, stream: int) -> Command:
         """For use on this stream, or in a graph that is launched on it."""
 
     @abstractmethod

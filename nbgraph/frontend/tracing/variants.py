@@ -21,9 +21,8 @@ from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.primitives import Held, Node, Value
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
-from nbgraph.runtime.cuda import CudaRecording
-from nbgraph.runtime.cuda.overlaps import SharedSpan
 from nbgraph.runtime.options import Options
+from nbgraph.runtime.recording import SharedSpan
 from nbgraph.schedule import Output
 
 
@@ -61,7 +60,7 @@ def trace_variant(
 
 def _recorded(source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]) -> Recording:
     recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
-    return recording.sharing(spans) if spans and isinstance(recording, CudaRecording) else recording
+    return recording.sharing(spans) if spans else recording
 
 
 def _deciders(

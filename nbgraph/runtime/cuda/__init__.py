@@ -18,12 +18,12 @@ from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.restructure import Chunks
 from nbgraph.runtime.arena import Arena
-from nbgraph.runtime.cuda.overlaps import Overlapping, SharedSpan
+from nbgraph.runtime.cuda.overlaps import Overlapping
 from nbgraph.runtime.cuda.replay import Replay
 from nbgraph.runtime.cuda.stepped import Stepped
 from nbgraph.runtime.executable import Latest
 from nbgraph.runtime.options import Options
-from nbgraph.runtime.recording import ProgramRecording, common_fields
+from nbgraph.runtime.recording import ProgramRecording, SharedSpan, common_fields
 from nbgraph.runtime.stepping import needs_stepping
 from nbgraph.schedule import Program
 
@@ -44,7 +44,6 @@ class CudaRecording(ProgramRecording):
         return Latest(self.program, bases, (), arenas)
 
     def sharing(self, spans: Sequence[SharedSpan]) -> "CudaRecording":
-        """For calls whose arguments overlap like this."""
         if any(stream.gpu != self.ordinal for stream in self.program.streams):
             raise UnsupportedError(
                 "The function writes to an argument that shares memory with another, and works on several devices, "

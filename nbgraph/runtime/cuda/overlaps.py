@@ -1,7 +1,7 @@
 """Arguments that share elements, one of which is written to. The program reaches them all from the first."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,7 @@ from nbgraph.memory.views import view_from
 from nbgraph.runtime.cuda.history import Call
 from nbgraph.runtime.cuda.replay import Replay
 from nbgraph.runtime.cuda.stepped import Stepped
-
-
-class SharedSpan(NamedTuple):
-    """Layouts count from the first element of the first member."""
-
-    span: Layout
-    members: Mapping[int, Layout]  # by their positions among the inputs
-    written: frozenset[int]
+from nbgraph.runtime.recording import SharedSpan
 
 
 class Overlapping:

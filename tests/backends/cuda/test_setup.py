@@ -20,14 +20,14 @@ def unopened(monkeypatch):
 
 
 def test_a_missing_extra_is_named(unopened, monkeypatch):
-    monkeypatch.setattr(devices, "numba_cuda_version", toolchain.numba_cuda_version.__wrapped__)
+    monkeypatch.setattr(toolchain, "numba_cuda_version", toolchain.numba_cuda_version.__wrapped__)
     with mock.patch.object(importlib.metadata, "version", side_effect=importlib.metadata.PackageNotFoundError):
         with pytest.raises(ng.DeviceError, match=r"pip install 'nbgraph\[cuda\]'"):
             ng.to_device(np.ones(3))
 
 
 def test_a_missing_driver_is_named_on_every_call(unopened, monkeypatch):
-    monkeypatch.setattr(devices, "numba_cuda_version", lambda: "")
+    monkeypatch.setattr(toolchain, "numba_cuda_version", lambda: "")
     monkeypatch.setattr(driver, "_LIBRARY", "no-such-driver.so")
     monkeypatch.setattr(driver, "_driver", driver._driver.__wrapped__)
     compiled = ng.jit(lambda x: x + 1, device="cuda")

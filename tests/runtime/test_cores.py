@@ -1,0 +1,71 @@
+"""How many threads a function uses."""
+
+import os
+
+import numpy as np
+import pytest
+
+import nbgraph as ng
+from nbgraph.runtime import cores
+from nbgraph.runtime.options import Options
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """It has 16 cores, and the control groups that the test writes."""
+    monkeypatch.delenv("NBGRAPH_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(cores, "_MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(cores, "_GROUPS", tmp_path)
+    return tmp_path
+
+
+VERSION_1 = "3:cpuset:/a\n2:cpu,cpuacct:/docker/a\n0::/\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({}, 16),
+        ({"own": "0::/\n", "cpu.max": "max 100000\n"}, 16),
+        ({"own": "0::/\n", "cpu.max": "250000 100000\n"}, 3),
+        ({"own": "0::/\n", "cpu.max": "10000 100000\n"}, 1),
+        ({"own": "0::/\n", "cpu.max": "6400000 100000\n"}, 16),
+        ({"own": "0::/a/b\n", "a/b/cpu.max": "800000 100000\n", "a/cpu.max": "400000 100000\n"}, 4),
+        ({"own": "0::/a\n", "b/cpu.max": "100000 100000\n"}, 16),
+        ({"own": VERSION_1, "cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
+        ({"own": VERSION_1, "cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+        ({"own": "nonsense", "cpu.max": "1 0"}, 16),
+        ({"own": "0::/\n", "cpu.max": "1 0"}, 16),
+    ],
+)
+def test_the_default_keeps_to_a_quota(machine, files, threads):
+    for name, text in files.items():
+        (machine / name).parent.mkdir(parents=True, exist_ok=True)
+        (machine / name).write_text(text)
+    assert Options().threads == threads
+
+
+def test_the_variable_is_only_a_default(machine, monkeypatch):
+    monkeypatch.setenv("NBGRAPH_NUM_THREADS", "3")
+    assert (Options().threads, Options(threads=5).threads) == (3, 5)
+
+
+@pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (4, 4), (100, 64)])
+def test_no_more_threads_run_than_the_first_call_has_cores(monkeypatch, allowed, threads):
+    compiled = ng.jit(lambda x: x + 1, threads=64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(allowed), raising=False)
+    assert compiled.compile(np.ones(8)).recording.threads == threads
+
+
+@pytest.mark.parametrize("threads", [0, -1, 2.0, "2", True, False])
+def test_an_invalid_number_of_threads_is_refused(threads):
+    with pytest.raises(ng.OptionError, match="threads must be"):
+        ng.jit(abs, threads=threads)
+
+
+@pytest.mark.parametrize("text", ["0", "-1", "1.5", "many", " "])
+def test_an_invalid_variable_is_refused(monkeypatch, text):
+    monkeypatch.setenv("NBGRAPH_NUM_THREADS", text)
+    with pytest.raises(ng.OptionError, match="NBGRAPH_NUM_THREADS must be"):
+        ng.jit(abs)
