@@ -4,13 +4,8 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from nbgraph.backends.cache import cached
-from nbgraph.backends.cpu.emit.product import emit_product
-from nbgraph.backends.cpu.emit.rows import emit_rows
-from nbgraph.backends.cpu.emit.scope import Scope
-from nbgraph.backends.cpu.emit.thin import emit_thin
-from nbgraph.backends.cpu.ir import Code, Pointer, Vector
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy import Kernel, ProductKernel, ThinKernel, launch_of
+from nbgraph.backends.cpu.strategy import Kernel, launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 from nbgraph.loops.nest import Nest
@@ -25,18 +20,10 @@ _WORK_WORTH_THE_GIL = 1 << 22
 
 def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
     """A kernel's LLVM IR, as Numba hands it over."""
-    from nbgraph.backends.cpu.njit import kernel_source  # a warm start never imports Numba
+    from nbgraph.backends.cpu.emit import emit_kernel  # a warm start imports neither the emitters nor Numba
+    from nbgraph.backends.cpu.njit import kernel_source
 
-    def loops(code: Code, arguments: Pointer, bases: Pointer, first: Vector, last: Vector) -> None:
-        scope = Scope(code, kernel.template, arguments, bases, fastmath)
-        if isinstance(kernel, ProductKernel):
-            emit_product(kernel, scope, first, last)
-        elif isinstance(kernel, ThinKernel):
-            emit_thin(kernel, scope, first, last)
-        else:
-            emit_rows(kernel, scope, first, last)
-
-    return kernel_source(loops, _SYMBOL, target)
+    return kernel_source(functools.partial(emit_kernel, kernel, fastmath), _SYMBOL, target)
 
 
 @functools.lru_cache(maxsize=4096)

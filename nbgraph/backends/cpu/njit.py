@@ -3,6 +3,8 @@
 Only a cache miss imports this module, so a warm start never pays for Numba.
 """
 
+import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +12,7 @@ import numba
 from numba.core import codegen, compiler, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from nbgraph.backends.cpu.ir import I32, I64, Code, Module, Pointer, Vector
@@ -63,6 +66,13 @@ def _export(function: Any, symbol: str, target: Target) -> None:
     code.finish(code.wrap(code.builder.call(function, results + [argument.ir for argument in arguments]), I32))
 
 
+@functools.cache
+def _warm_up() -> None:
+    """Numba leaves so many young objects that the collector would stall three later calls, once in each generation."""
+    cpu_target.target_context.refresh()
+    gc.collect()
+
+
 def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
     """The LLVM IR of `int32 symbol(arguments, bases, first, last)`, which returns 0 on success."""
     if numba.config.DISABLE_JIT:
@@ -82,4 +92,5 @@ def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
         vector_loops(arguments, bases, first, last)
 
     with global_compiler_lock:
+        _warm_up()
         return str(kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type).library.source)
