@@ -24,10 +24,10 @@ class Reduction:
     merge: Callable[[State, State], State]  # joins two states, in any order
     finds_index: bool = False  # its second operand is the position, and its result is the winner's
 
-    def start(self, machine: Machine, dtype: np.dtype) -> State:
+    def start(self, machine: Machine, dtype: np.dtype, position: np.dtype = INT64) -> State:
         """Index 0 is right if no element ever beats the identity, because all of them equal it then."""
         value = Number.constant(machine, self.identity(dtype), dtype)
-        return (value, Number.constant(machine, 0, INT64)) if self.finds_index else (value,)
+        return (value, Number.constant(machine, 0, position)) if self.finds_index else (value,)
 
 
 def _lowest(dtype: np.dtype) -> float:
@@ -44,6 +44,17 @@ def _combine(function: str, a: State, b: State) -> State:
 
 def _plain(name: str, identity: Callable[[np.dtype], float], function: str) -> Reduction:
     return Reduction(name, identity, function, partial(_combine, function), partial(_combine, function))
+
+
+def _extreme(name: str, identity: Callable[[np.dtype], float], function: str) -> Reduction:
+    """Any NaN will do for the result. With a constant one, the comparison stays a single instruction."""
+
+    def step(state: State, operands: State) -> State:
+        (old,), (new,) = state, operands
+        better = where(new > old if function == "maximum" else new < old, new, old)
+        return (where(formulas.is_nan(new), math.nan, better) if new.kind == "f" else better,)
+
+    return Reduction(name, identity, function, step, step)
 
 
 def _dot_step(state: State, factors: State) -> State:
@@ -71,8 +82,8 @@ def _search(name: str, identity: Callable[[np.dtype], float], function: str) -> 
 _ROWS = [
     _plain("sum", lambda dtype: 0, "add"),
     _plain("prod", lambda dtype: 1, "multiply"),
-    _plain("max", _lowest, "maximum"),
-    _plain("min", _highest, "minimum"),
+    _extreme("max", _lowest, "maximum"),
+    _extreme("min", _highest, "minimum"),
     _search("argmax", _lowest, "maximum"),
     _search("argmin", _highest, "minimum"),
     Reduction("dot", lambda dtype: 0, "add", _dot_step, partial(_combine, "add")),

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nbgraph.backends.cpu.emit.instructions import VectorMachine
 from nbgraph.backends.cpu.ir import Variable, Vector, select
 from nbgraph.loops.reductions import CompensatedSum, Reduction, State
@@ -17,6 +19,13 @@ class Accumulator:
     @property
     def state(self) -> State:
         return tuple(self.machine.number(cell.value) for cell in self._cells)
+
+    def with_room(self, result: np.dtype) -> State:
+        """The state, which for a narrowed sum is twice as wide, so that a few of them can be merged."""
+        total, *_ = state = self.state
+        if self.reduction.finds_index or total.dtype == result:
+            return state
+        return (total.astype(np.dtype(f"i{2 * total.dtype.itemsize}")),)
 
     def _become(self, state: State, mask: Vector | None = None) -> None:
         for cell, number in zip(self._cells, state, strict=True):

@@ -16,7 +16,9 @@ class Lanes:
     """In a masked vector only the first `valid` lanes exist, less the first `skipped`. The others touch no memory.
 
     A last vector that backs up has all its lanes, but the first `repeated` of them are done, and must have no effect.
-    They may read what the vector before has overwritten, so they can hold anything.
+    They may be stored again, unless the kernel `rereads` what it has stored, in which case they can hold anything.
+
+    Where only so many lanes are `used`, LLVM moves them in unequal parts with no mask. The others copy the last.
     """
 
     code: Code
@@ -25,10 +27,14 @@ class Lanes:
     valid: Vector | None = None
     skipped: Vector | None = None
     repeated: Vector | None = None
+    rereads: bool = False
+    used: int | None = None
 
     @property
     def mask(self) -> Vector | None:
         """The lanes that count, unless all do."""
+        if self.used:
+            return self.code.constants(range(self.count), I32) < self.used
         return None if self.valid is None and self.repeated is None else self._count(range(self.count))
 
     def _count(self, lanes: Sequence[int]) -> Vector:
@@ -65,6 +71,9 @@ class Lanes:
         """The members of a bundle. A shift must be safe to read at in every lane, even in those that are missing."""
         if dtype == BOOL:
             return [member.astype(BOOL) for member in self.load(first, U8, stride, places, shift)]
+        if self.used:
+            members = Lanes(self.code, self.axis, self.used).load(first, dtype, stride, places, shift)
+            return [member.shuffle([min(lane, self.used - 1) for lane in range(self.count)]) for member in members]
         if shift is None and (step := self._period(stride, dtype)):
             return self._load_whole(*self._in_memory(first, stride), dtype, step, places)
         pointers = self._each(first, stride)
@@ -103,6 +112,9 @@ class Lanes:
     def store(self, first: Pointer, members: Sequence[Vector], stride: Stride) -> None:
         """The members of a bundle, which are adjacent."""
         members = [(member.astype(U8) if member.dtype == BOOL else member).spread(self.count) for member in members]
+        if self.used:
+            Lanes(self.code, self.axis, self.used).store(first, [x.shuffle(range(self.used)) for x in members], stride)
+            return
         if self._period(stride, members[0].dtype) == len(members):
             self._store_whole(*self._in_memory(first, stride), members)
             return
@@ -120,7 +132,7 @@ class Lanes:
             for lane, offset, piece in pieces[::order]:
                 (pointers[lane] + offset).store(piece)
 
-        if self.repeated is None:
+        if self.repeated is None or not self.rereads:
             scatter(self, 1 if self.valid is None else -1)
             return
         with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):
@@ -133,7 +145,7 @@ class Lanes:
         spots = [(lane, member) for lane in lanes for member in range(len(members))]
         whole = concatenate(members).shuffle([member * self.count + lane for lane, member in spots])
         owners = [lane for lane, _ in spots]
-        if self.repeated is None:
+        if self.repeated is None or not self.rereads:
             low.store(whole, None if self.valid is None else self._count(owners))
             return
         with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):

@@ -63,6 +63,14 @@ class _PhaseEmitter:
         self.loop, self.phase, self.row, self.kept = loop, loop.phase, row, kept
         body = row.template.body
         self.reductions = {index: op for index in self.phase.reductions if isinstance(op := body[index], Reduce)}
+        self.found = {  # a search finds the extreme itself on the way
+            index: search
+            for search, op in self.reductions.items()
+            if REDUCTIONS[op.reduction].finds_index
+            for index, other in self.reductions.items()
+            if other.operands == op.operands[:1] and other.reduction == op.reduction.removeprefix("arg")
+        }
+        self.reductions = {index: op for index, op in self.reductions.items() if index not in self.found}
         self.lanes = loop.width.narrow if loop.width else row.lanes.count if row.lanes else 1
 
     def emit(self) -> None:
@@ -75,9 +83,9 @@ class _PhaseEmitter:
             states = self._reduce_in_blocks() if self.loop.block else self._reduce(self.row, self.row.whole(axes[-1]))
             for index, op in self.reductions.items():
                 lanes = 1 if self.loop.width else self.lanes
-                self.row.values[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)[
-                    -1
-                ]
+                states[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)
+                self.row.values[index] = states[index][-1].astype(op.dtype)
+            self.row.values.update({index: states[search][0] for index, search in self.found.items()})
 
     def _nested(self, scope: Scope, axes: Sequence[int], innermost: Callable[[Scope], None]) -> None:
         if not axes:
@@ -126,7 +134,7 @@ class _PhaseEmitter:
         for value in self.phase.values:
             if value in self.kept and value not in self.phase.recalled:
                 vector = point.values[value].raw.spread(lanes)
-                if self.loop.width and point.lanes and point.lanes.repeated is not None:
+                if self.loop.width and point.lanes and point.lanes.rereads:
                     point.lanes.store(shelf(value), [vector], vector.dtype.itemsize)
                 else:
                     shelf(value).store(vector)
@@ -135,10 +143,11 @@ class _PhaseEmitter:
     def _accumulators(self, lanes: int, *, of_blocks: bool = False) -> dict[int, Accumulator]:
         accumulators, machine = {}, self.row.machine
         for index, op in self.reductions.items():
-            reduction, dtype = REDUCTIONS[op.reduction], self.row.template.body[op.operands[0]].dtype
+            reduction, dtypes = REDUCTIONS[op.reduction], [self.row.template.body[x].dtype for x in op.operands]
+            dtype = op.dtype if of_blocks and not reduction.finds_index else dtypes[0]
             is_compensated = of_blocks and reduction.function == "add" and dtype.kind == "f"
             kind = CompensatedAccumulator if is_compensated else Accumulator
-            accumulators[index] = kind(machine, reduction, reduction.start(machine, dtype), lanes)
+            accumulators[index] = kind(machine, reduction, reduction.start(machine, dtype, dtypes[-1]), lanes)
         return accumulators
 
     def _reduce(self, scope: Scope, bounds: Bounds) -> dict[int, State]:
@@ -153,9 +162,11 @@ class _PhaseEmitter:
                 (wide if mask is None else narrow)[index].step(tuple(point.values[x] for x in op.operands), mask)
         states = {}
         for index, accumulator in wide.items():
-            states[index] = fold_lanes(scope.machine, accumulator.reduction, accumulator.state, self.lanes)
+            reduction, dtype = accumulator.reduction, self.reductions[index].dtype
+            state = fold_lanes(scope.machine, reduction, accumulator.with_room(dtype), self.lanes)
             if wide is not narrow and width and width.has_tail:
-                states[index] = accumulator.reduction.merge(states[index], narrow[index].state)
+                state = reduction.merge(state, narrow[index].with_room(dtype))
+            states[index] = (*state[:-1], state[-1] if reduction.finds_index else state[-1].astype(dtype))
         return states
 
     def _reduce_in_blocks(self) -> dict[int, State]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from nbgraph.backends.cpu.emit.instructions import VectorMachine
 from nbgraph.backends.cpu.emit.lanes import Lanes
 from nbgraph.backends.cpu.ir import I64, Code, Pointer, Vector, maximum, minimum, select
+from nbgraph.backends.cpu.math.trigonometric import sin_and_cos
 from nbgraph.backends.cpu.strategy import Tile, Width
 from nbgraph.backends.cpu.strategy.bundles import Bundle, bundles
 from nbgraph.loops import scalars
@@ -66,6 +67,8 @@ class Scope:
     def vector_loop(self, axis: int, bounds: Bounds, width: Width) -> Iterator["Scope"]:
         """Yields inside a loop over wide vectors, and inside one over the narrow vectors that are left."""
         start, stop = bounds
+        if width.used:
+            yield self.at(axis, start, Lanes(self.code, axis, width.wide, used=width.used))
         if width.has_body:
             split = stop - ((stop - start) & (width.wide - 1))
             with self.code.loop(start, split, width.wide) as index:
@@ -75,7 +78,8 @@ class Scope:
             with self.code.loop(start, stop, width.narrow) as index:
                 if width.backs_up:
                     first = minimum(index, stop - width.narrow)
-                    yield self.at(axis, first, Lanes(self.code, axis, width.narrow, repeated=index - first))
+                    lanes = Lanes(self.code, axis, width.narrow, repeated=index - first, rereads=width.rereads)
+                    yield self.at(axis, first, lanes)
                 else:
                     yield self.at(axis, index, Lanes(self.code, axis, width.narrow, stop - index))
 
@@ -157,6 +161,13 @@ class Scope:
             else:
                 pointer.store(*values)
 
+    def _sine_and_cosine(self, op: Apply) -> list[int]:
+        """Where the body has both functions of one angle, if this is one of them."""
+        if op.function not in ("sin", "cos"):
+            return []
+        body, both = self.template.body, (op._replace(function="sin"), op._replace(function="cos"))
+        return [body.index(each) for each in both] if all(each in body for each in both) else []
+
     def compute(self, wanted: Iterable[int] | None = None) -> None:
         """Emits those of the wanted values, by default all, whose axes and operands are known here."""
         values, template = self.values, self.template
@@ -170,6 +181,8 @@ class Scope:
                 values[index] = Number.constant(self.machine, op.value, op.dtype)
             elif isinstance(op, Load):
                 values[index] = self.machine.number(self.load(op))
+            elif isinstance(op, Apply) and (pair := self._sine_and_cosine(op)):
+                values.update(zip(pair, map(self.machine.number, sin_and_cos(values[op.operands[0]].raw)), strict=True))
             elif isinstance(op, Apply):
                 with self.code.relaxed(*self.machine.flags):
                     values[index] = scalars.evaluate(op.function, op.dtype, [values[x] for x in op.operands])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import Code, Pointer, minimum
-from nbgraph.backends.cpu.strategy import STAGED_LENGTH, STAGED_LINES, RowKernel
+from nbgraph.backends.cpu.strategy import STAGED_LENGTH, RowKernel, staged_lines
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.loops.nest import Load
 
@@ -16,8 +16,10 @@ class Stage:
         self._kernel, self._axes = kernel, [tile.axis for tile in kernel.tiles[-2:]]
         self._loads = {index: op for index in kernel.staged if isinstance(op := kernel.template.body[index], Load)}
         self._pitch = STAGED_LENGTH + max((tile.least for tile in kernel.tiles), default=0)
-        cells = (STAGED_LINES + PIECE_BYTES) * self._pitch
-        self._tiles = {index: code.stack(cells * op.dtype.itemsize) for index, op in self._loads.items()}
+        self._tiles = {}
+        for index, op in self._loads.items():
+            lines = staged_lines(op.dtype.itemsize) + kernel.tiles[-2].least
+            self._tiles[index] = code.stack(lines * self._pitch * op.dtype.itemsize)
 
     def _cell(self, index: int, point: Scope, bounds: Mapping[int, Bounds]) -> Pointer:
         line, place = (point.indices[axis] - bounds[axis][0] for axis in self._axes)

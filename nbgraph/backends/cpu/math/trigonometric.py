@@ -55,6 +55,12 @@ def cos(x: Vector) -> Vector:
     return _sine(r, quadrant + 1)
 
 
+def sin_and_cos(x: Vector) -> tuple[Vector, Vector]:
+    """The same bits as each gives alone. With one r, LLVM finds that the polynomials are the same too."""
+    r, quadrant = _reduce(x)
+    return flip_sign(_sine(r, quadrant), sign_of(x)), _sine(r, quadrant + 1)
+
+
 def tan(x: Vector) -> Vector:
     """With d = r / tan(r), the tangent is r / d in the even quadrants and -d / r in the odd ones."""
     r, quadrant = _reduce(x, round_once=True)

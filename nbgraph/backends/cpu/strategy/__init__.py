@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
     STAGED_LENGTH,
-    STAGED_LINES,
     THIN_BYTES,
     InnerLoop,
     Kernel,
@@ -15,19 +14,20 @@ from nbgraph.backends.cpu.strategy.kernel import (
     ThinKernel,
     Tile,
     Width,
+    staged_lines,
 )
 from nbgraph.backends.cpu.strategy.product import product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
 from nbgraph.backends.cpu.strategy.thin import thin_launch
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Nest
+from nbgraph.loops.narrowing import narrow_reductions
+from nbgraph.loops.nest import Nest, cost
 from nbgraph.loops.product import find_contraction
-from nbgraph.loops.restructure import unroll_short_rows
+from nbgraph.loops.restructure import LARGEST_UNROLLED_COST, unroll_inner_axes, unroll_short_rows
 
 __all__ = [
     "KEPT_BYTES",
     "STAGED_LENGTH",
-    "STAGED_LINES",
     "THIN_BYTES",
     "InnerLoop",
     "Kernel",
@@ -39,18 +39,39 @@ __all__ = [
     "Width",
     "chunks",
     "launch_of",
+    "staged_lines",
 ]
+
+_LONGEST_UNROLLED = 16
+_WORK_WORTH_UNROLLING, _GAIN_WORTH_UNROLLING = 1 << 18, 0.8
+"""A longer body takes longer to compile, so it must save some microseconds in each call."""
 
 
 def launch_of(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, threads: int = 1) -> Launch:
     """The number of threads may change how rows are dealt to tasks, but never the order of a sum."""
     if product := find_contraction(nest):
         return product_launch(nest, product, homes, target, threads)
-    return thin_launch(nest, homes, target, threads) or row_launch(unroll_short_rows(nest), homes, target)
+    if thin := thin_launch(nest, homes, target, threads):
+        return thin
+    nest = unroll_short_rows(nest)
+    looped = row_launch(narrow_reductions(nest), homes, target)
+    if looped.work < _WORK_WORTH_UNROLLING or (unrolled := _written_out(nest)) is nest:
+        return looped
+    launch = row_launch(narrow_reductions(unrolled), homes, target)
+    return launch if launch.work < _GAIN_WORTH_UNROLLING * looped.work else looped
+
+
+def _written_out(nest: Nest) -> Nest:
+    """Without its axes of up to a few vectors, so that lanes can run across rows and move them in bundles."""
+    volume = nest.volume(range(nest.rows, len(nest.extents)))
+    if nest.reductions and volume <= _LONGEST_UNROLLED and volume * sum(map(cost, nest.body)) <= LARGEST_UNROLLED_COST:
+        return unroll_short_rows(unroll_inner_axes(nest))
+    return unroll_short_rows(nest, _LONGEST_UNROLLED)
 
 
 def chunks(rows: int, length: int, walks_columns: bool) -> int:
     """A long reduction is cut to give threads something to share, and a walk down columns to keep it in few pages."""
     if walks_columns:
         return min(length // 128, (1 << 17) // rows) if length >= 512 else 1
-    return min(length // 2048, 256 // rows) if rows < 16 and length >= 8192 else 1
+    most = min(max(length >> 14, 32 // rows), 256 // rows)  # each chunk ends by folding its lanes
+    return min(length // 2048, most) if rows < 16 and length >= 8192 else 1

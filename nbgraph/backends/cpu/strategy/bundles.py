@@ -1,12 +1,14 @@
 """Neighbouring accesses that lanes make together, such as those of x, y and z in an array of points."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Load, Store
-from nbgraph.loops.template import Template, Word
+from nbgraph.loops.nest import Load, Op, Store
+from nbgraph.loops.template import Template
 
 PIECE_BYTES = 16
 """Shuffles are cheapest inside blocks of this size."""
@@ -19,11 +21,20 @@ class Bundle(NamedTuple):
     places: tuple[int, ...]
 
 
-def period(stride: Word | object, itemsize: int, target: Target) -> int:
+def dtype_of(access: Load | Store, body: Sequence[Op]) -> np.dtype:
+    return (access if isinstance(access, Load) else body[access.value]).dtype
+
+
+def shifts_of(access: Load | Store) -> tuple[int, ...]:
+    return access.operands if isinstance(access, Load) else access.operands[1:]
+
+
+def period(stride: object, itemsize: int, target: Target) -> int:
     """The elements from one lane to the next, if they are so few that whole vectors are worth moving. Or else 0."""
     if not isinstance(stride, int) or stride % itemsize:
         return 0
-    return abs(stride) // itemsize if abs(stride) <= min(8 * itemsize, max(12, target.vector_bytes // 2)) else 0
+    longest = 32 if target.has("avx512f") else PIECE_BYTES - 1  # it alone can shuffle two whole registers at will
+    return abs(stride) // itemsize if abs(stride) <= min(8 * itemsize, longest) else 0
 
 
 def bundles(
@@ -37,9 +48,8 @@ def bundles(
     families: dict[object, list[Load | Store]] = {}
     for access in accesses:
         stream = template.streams[access.access]
-        dtype = access.dtype if isinstance(access, Load) else template.body[access.value].dtype
-        shift = access.operands[isinstance(access, Store) :]
-        key = stream.origin, stream.strides, stream.distance % dtype.itemsize, dtype, shift
+        dtype = dtype_of(access, template.body)
+        key = stream.origin, stream.strides, stream.distance % dtype.itemsize, dtype, shifts_of(access)
         families.setdefault(key, []).append(access)
     return {
         member: bundle
@@ -53,8 +63,8 @@ def _cut(template: Template, family: list[Load | Store], axis: int, target: Targ
     family = sorted(family, key=lambda access: template.streams[access.access].distance)
     first = family[0]
     is_load = isinstance(first, Load)
-    itemsize = (first if isinstance(first, Load) else template.body[first.value]).dtype.itemsize
-    is_shifted = any(axis in template.dependence[shift] for shift in first.operands[not is_load :])
+    itemsize = dtype_of(first, template.body).itemsize
+    is_shifted = any(axis in template.dependence[shift] for shift in shifts_of(first))
     stride = template.streams[first.access].strides[axis]
     window = 0 if is_shifted else period(stride, itemsize, target)
     while family:

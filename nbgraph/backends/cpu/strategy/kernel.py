@@ -16,8 +16,8 @@ KEPT_BYTES = 32 << 10
 THIN_BYTES = 8 << 10
 """The most that a task of a thin product takes of it for the sums of each vector."""
 
-STAGED_LINES, STAGED_LENGTH = 32, 256
-"""The tile of a transposed operand, in elements: across the lanes, and along them."""
+STAGED_LENGTH = 256
+"""The elements of a transposed operand's tile along the lanes."""
 
 TASK_WORK = 1 << 17
 """Additions of float32 elements that are worth a task: a few microseconds."""
@@ -31,6 +31,8 @@ class Width(NamedTuple):
     has_body: bool
     has_tail: bool
     backs_up: bool = False  # whether the last vector overlaps the one before, and so needs no mask to be read
+    rereads: bool = False  # whether it may then read what that one has stored
+    used: int | None = None  # the extent, if it is known and does not fill the only vector
 
 
 class Tile(NamedTuple):
@@ -111,6 +113,11 @@ class Launch(NamedTuple):
     arguments: tuple[int, ...]
     tasks: int
     work: float
+
+
+def staged_lines(itemsize: int) -> int:
+    """The elements of a transposed operand's tile across the lanes: a few of its cache lines."""
+    return 256 // max(itemsize, 4)
 
 
 def even_part(extent: int, most: float, multiple: int = 1) -> int:

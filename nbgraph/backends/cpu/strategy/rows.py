@@ -5,23 +5,26 @@ of each phase, one row at a time. A count of instructions decides.
 """
 
 import functools
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES, Bundle, bundles, period
+from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES, Bundle, bundles, dtype_of, period, shifts_of
 from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
     STAGED_LENGTH,
-    STAGED_LINES,
     TASK_WORK,
     InnerLoop,
     Launch,
     RowKernel,
     Width,
     even_part,
+    staged_lines,
     tiled,
 )
 from nbgraph.backends.cpu.target import Target
+from nbgraph.loops.narrowing import NARROW_BLOCK
 from nbgraph.loops.nest import Access, Load, Nest, Store, cost
 from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.reductions import REDUCTIONS, SUM_BLOCK
@@ -34,6 +37,7 @@ _MEMORY_COST = 2
 _TRANSPOSED_TILE = 8  # lines at a power-of-two stride share a cache set, which holds no more than this
 _MOST_STAGED = 3
 _LONGEST_REPEATED_BODY = 20  # a longer one is not emitted again for the tail, which would take longer to compile
+_LONG_CHAIN = 16  # the cost from which a function waits for its own steps
 _DOT_BLOCK = 256
 _UNBLOCKED = 1 << 40
 _LARGEST_UNROLLED_WINDOW = 200
@@ -43,8 +47,26 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
     arguments = Arguments()
     template = generalise(nest, homes, arguments)
     strides = tuple([access.strides for access in nest.accesses])
-    launch = _launch(template, nest.extents, strides, nest.serial, _carried(nest), len(arguments), target)
+    rereads = _rereads(nest, homes)
+    launch = _launch(template, nest.extents, strides, nest.serial, _carried(nest), rereads, len(arguments), target)
     return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
+
+
+def _rereads(nest: Nest, homes: Sequence[tuple[int, int]]) -> bool:
+    """Whether some load may touch memory that a store does."""
+
+    def span(access: Load | Store) -> tuple[int, float, float]:
+        buffer, offset, strides = nest.accesses[access.access]
+        assert buffer is not None
+        base, start = homes[buffer]
+        if shifts_of(access):
+            return base, -math.inf, math.inf
+        ends = [stride * (extent - 1) for stride, extent in zip(strides, nest.extents, strict=True)]
+        low = start + offset + sum(min(end, 0) for end in ends)
+        return base, low, low + sum(map(abs, ends)) + dtype_of(access, nest.body).itemsize
+
+    pairs = itertools.product(map(span, nest.loads.values()), map(span, nest.stores))
+    return any(base == other and low < last and first < high for (base, low, high), (other, first, last) in pairs)
 
 
 def _carried(nest: Nest) -> int | None:
@@ -64,12 +86,13 @@ def _launch(
     strides: tuple[tuple[int, ...], ...],
     serial: tuple[int, ...],
     carried: int | None,
+    rereads: bool,
     given: int,
     target: Target,
 ) -> Launch:
     """With only the arguments after the template's. No address has a say, so the turns of a loop all share this."""
     nest = template.instance(extents, strides, serial)
-    model = _Model(nest, template, target)
+    model = _Model(nest, template, rereads, target)
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
     candidates += [None] * bool(nest.reductions or (nest.serial and carried is None) or not candidates)
     across = min(candidates, key=model.instructions)
@@ -100,8 +123,10 @@ def _launch(
         least[across] = width.narrow if width.backs_up else 1
         room /= min(sizes[across], nest.extents[across])
         if staged:
-            sizes, least[down] = {down: STAGED_LINES, **sizes}, PIECE_BYTES
-            room /= STAGED_LINES
+            itemsizes = [nest.body[load].dtype.itemsize for load in staged]
+            sizes = {down: staged_lines(max(itemsizes)), **sizes}
+            least[down] = PIECE_BYTES // min(itemsizes)
+            room /= sizes[down]
     for axis in reversed(range(nest.rows)):
         if axis in nest.serial:
             sizes = {axis: nest.extents[axis], **sizes}
@@ -122,8 +147,10 @@ def _launch(
 class _Model:
     """Estimates, in vector instructions."""
 
-    def __init__(self, nest: Nest, template: Template, target: Target) -> None:
+    def __init__(self, nest: Nest, template: Template, rereads: bool, target: Target) -> None:
+        self.rereads = rereads
         self.nest, self.template, self.target, self.phases = nest, template, target, phases(nest)
+        self.staged = functools.cache(self._staged)
         self._bundles: dict[int, dict[Load | Store, Bundle]] = {}
         weights: Counter[int] = Counter()
         for op, axes in zip(nest.body, nest.dependence, strict=True):
@@ -144,11 +171,13 @@ class _Model:
         nest, is_load = self.nest, isinstance(access, Load)
         if axis is None:
             return 1
-        itemsize = (access if isinstance(access, Load) else nest.body[access.value]).dtype.itemsize
+        itemsize = dtype_of(access, nest.body).itemsize
         stride = abs(nest.accesses[access.access].strides[axis])
-        is_shifted = any(axis in nest.dependence[shift] for shift in access.operands[not is_load :])
+        is_shifted = any(axis in nest.dependence[shift] for shift in shifts_of(access))
         if not is_shifted and (stride in (0, itemsize) or nest.accesses[access.access].buffer is None):
             return _MEMORY_COST if stride else 1
+        if any(nest.body[load] == access for load in self.staged(axis)[1]):
+            return 3 * _MEMORY_COST + (PIECE_BYTES // itemsize).bit_length()
         if axis not in self._bundles:
             groups: list[Iterable[Load | Store]] = [nest.loads.values(), *(phase.stores for phase in self.phases)]
             found = (bundles(self.template, group, axis, self.target) for group in groups)
@@ -203,7 +232,7 @@ class _Model:
             for access in self.nest.accesses
         )
 
-    def staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
+    def _staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
         """Another axis, and the loads that are contiguous along that one, but far apart along this."""
         nest, found = self.nest, dict[int, list[int]]()
         for index, op in () if nest.reductions or nest.serial else nest.loads.items():
@@ -220,24 +249,35 @@ class _Model:
         accesses: list[Load | Store] = [*nest.loads.values(), *phase.stores]
         moves = [self._moving(access, axis) for access in accesses]
         shuffles = sum(move for move in moves if move > _MEMORY_COST)
-        chains = self.target.vector_registers // 8
+        is_across = axis < nest.rows
+        is_once = body + shuffles > _LONGEST_REPEATED_BODY or (is_across and bool(phase.reductions))
         if phase.reductions and body <= 8:  # little else hides the latency of the accumulators
-            chains = (8 if body <= 3 and axis < nest.rows else 4) // min(len(phase.reductions), 4)
-        elif shuffles > body or body > 300:
-            chains = 1
+            chains = (8 if body <= 3 and is_across else 4) // min(
+                len({nest.body[each].operands[0] for each in phase.reductions}), 4
+            )
+        elif nest.serial and self.transposes(axis):
+            chains, narrow = 1, min(narrow, _TRANSPOSED_TILE)
+        elif shuffles > body or body + shuffles > 300:
+            chains = 1 if body + shuffles > 60 else 2
+        elif shuffles < body / 4 and any(cost(nest.body[value]) >= _LONG_CHAIN for value in self._varying(phase)):
+            chains = 4
+        else:
+            chains = self.target.vector_registers // 8
         chains = 1 << chains.bit_length() - 1
-        is_once = body + shuffles > _LONGEST_REPEATED_BODY
+        if is_baked(nest, axis):
+            covering = 1 << (extent - 1).bit_length()
+            narrow = min(narrow, covering)
+            if extent < covering <= 4 * narrow and not (covering == narrow and self.target.has("avx512f")):
+                return Width(covering, covering, has_body=False, has_tail=False, used=extent)
         while chains > 1 and (narrow * chains > extent or (is_once and -extent % (narrow * chains) > extent / 4)):
             chains //= 2
-        is_known = is_baked(nest, axis)
-        if is_known:
-            narrow = min(narrow, 1 << (extent - 1).bit_length())
         wide = narrow * chains
         if extent < narrow:
             return Width(narrow, narrow, has_body=False, has_tail=True)
-        if is_known and extent % wide == 0:
+        if is_baked(nest, axis) and extent % wide == 0:
             return Width(narrow, wide, has_body=True, has_tail=False)
-        return Width(wide if is_once else narrow, wide, has_body=not is_once, has_tail=True, backs_up=True)
+        narrow = wide if is_once else narrow
+        return Width(narrow, wide, has_body=not is_once, has_tail=True, backs_up=True, rereads=self.rereads)
 
     def inner_loop(self, phase: Phase, across: int | None) -> InnerLoop:
         axes, width = phase.axes, None
@@ -247,6 +287,8 @@ class _Model:
         reductions = [self.nest.reductions[index] for index in phase.reductions]
         sums = {op.reduction for op in reductions if op.dtype.kind == "f"}
         trips = SUM_BLOCK if "sum" in sums else _DOT_BLOCK if "dot" in sums else _UNBLOCKED
+        if any(op.dtype != self.nest.body[op.operands[0]].dtype for op in reductions if op.reduction == "sum"):
+            trips = min(trips, NARROW_BLOCK)
         block = trips * (width.wide if width else 1)
         covered = 1
         while not width and covered < len(axes) and self.nest.volume(axes[-covered - 1 :]) <= block:

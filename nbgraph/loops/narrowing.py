@@ -1,0 +1,42 @@
+"""Reductions whose operands are narrower than their results, so that more of them fit into a vector."""
+
+import numpy as np
+
+from nbgraph.loops.nest import Apply, Load, Nest, NestBuilder, Reduce
+from nbgraph.loops.reductions import REDUCTIONS
+from nbgraph.loops.scalars import CAST
+
+NARROW_BLOCK = 127
+"""So many terms of a narrowed sum cannot overflow, after which their total must be widened."""
+
+
+def narrow_reductions(nest: Nest) -> Nest:
+    """Counts and sums of small integers run in small integers, and a search holds its positions in int32."""
+    narrowed = {index: found for index, op in nest.reductions.items() if (found := _narrower(nest, op))}
+    if not narrowed:
+        return nest
+    builder, new = NestBuilder(nest.extents, nest.rows), dict[int, int]()
+    for index, op in nest.reductions.items():
+        source, dtype = narrowed.get(index, (op.operands[-1], None))
+        new = builder.copy(nest, (*op.operands[:-1], source), lambda access: access, given=new)
+        last = new[source] if dtype is None else builder.add(Apply(dtype, CAST, (new[source],)))
+        new[index] = builder.add(op._replace(operands=(*(new[operand] for operand in op.operands[:-1]), last)))
+    builder.copy_stores(nest, lambda access: access, new)
+    return builder.finish()
+
+
+def _narrower(nest: Nest, op: Reduce) -> tuple[int, np.dtype] | None:
+    """A value and a dtype to which it may be cast, to stand for the reduction's last operand."""
+    last = nest.body[op.operands[-1]]
+    if REDUCTIONS[op.reduction].finds_index and isinstance(last, Load) and nest.body[op.operands[0]].dtype.itemsize < 8:
+        buffer, offset, strides = nest.accesses[last.access]
+        farthest = abs(offset) + sum(abs(stride) * extent for stride, extent in zip(strides, nest.extents, strict=True))
+        return (op.operands[-1], np.dtype(np.int32)) if buffer is None and farthest < 1 << 31 else None
+    if op.reduction == "sum" and op.dtype.kind in "iu" and isinstance(last, Apply) and last.function == CAST:
+        term = nest.body[last.operands[0]].dtype
+        # Going below the width of what the terms are made from would only add packing.
+        sizes = (nest.body[value].dtype.itemsize for value in nest.needed_for(last.operands) if nest.dependence[value])
+        size = max(1 if term.kind == "b" else 2 * term.itemsize, *sizes, 1)
+        if term.kind != "f" and size < op.dtype.itemsize:
+            return last.operands[0], np.dtype(f"i{size}")
+    return None

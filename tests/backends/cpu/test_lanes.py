@@ -1,0 +1,152 @@
+"""Lanes on interleaved, transposed, short and narrow data. An access outside an argument kills the process."""
+
+import numpy as np
+import pytest
+
+import nbgraph as ng
+from nbgraph.backends.cpu import kernels
+from nbgraph.backends.cpu.strategy import launch_of
+from nbgraph.backends.cpu.target import Target, host_target
+from nbgraph.backends.cpu.toolchain import object_code
+from tests.backends.cpu.test_kernels import assert_linear, fenced
+from tests.compare import assert_behaves_like, assert_compiles, assert_writes_like, noise
+
+LENGTHS = [3, 33, 64, 77, 50_001]
+AVX512 = Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl")
+NEON = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
+
+
+def kernel_of(function, *arguments, target=None):
+    nest = ng.jit(function).compile(*arguments).sequence[0].nests[0]
+    return launch_of(nest, [(base, 0) for base in range(16)], target or host_target()).kernel
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "period", "channels"),
+    [
+        ("uint8", 3, [0, 1, 2]),
+        ("bool", 4, [1, 2]),
+        ("int16", 5, [0, 3]),
+        ("float32", 2, [0]),
+        ("float32", 3, [0, 1]),
+        ("float32", 7, range(7)),
+        ("float64", 3, [0, 1, 2]),
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_interleaved_loads_stop_at_the_last_element_that_is_needed(dtype, period, channels, step):
+    def function(flat):
+        return sum(flat[channel::period][::step] * (channel + 2) for channel in channels)
+
+    compiled = ng.jit(function)
+    for length in LENGTHS:
+        for at_end in (False, True):
+            flat = fenced((length - 1) * period + max(channels) + 1, dtype, at_end=at_end)
+            assert_behaves_like(compiled, function, flat)
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [("uint8", 3), ("float32", 3), ("float32", 4), ("float64", 3)])
+@pytest.mark.parametrize("gap", [0, 1])
+def test_interleaved_stores_change_each_element_once_and_no_gap(dtype, columns, gap):
+    def function(table, factors):
+        table[:, :columns] *= factors
+
+    compiled, factors = ng.jit(function), np.arange(2, columns + 2, dtype=dtype)
+    for length in LENGTHS:
+        shape = length, columns + gap
+        assert_writes_like(compiled, function, lambda shape=shape: (noise(*shape, dtype=dtype), factors))
+
+
+@pytest.mark.parametrize("step", [1, -1, 5])
+def test_a_last_vector_that_backs_up_does_not_redo_a_write(step):
+    def function(x):
+        x[::step] += 1
+
+    compiled = ng.jit(function, threads=3)
+    for length in [*range(40, 57), *range(131_070, 400_000, 65_537)]:
+        assert_writes_like(compiled, function, lambda length=length: (np.arange(length * abs(step), dtype="int32"),))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64"])
+def test_transposed_operands_are_turned_round_on_the_stack(dtype):
+    def function(a, b, c):
+        return np.where(a > 0, b.T, c.T) * a
+
+    compiled = ng.jit(function)
+    for shape in [(65, 257), (70, 287), (79, 530), (129, 100)]:
+        arguments = fenced(shape, "float32"), fenced(shape[::-1], dtype, seed=1), fenced(shape[::-1], "int8", seed=2)
+        np.testing.assert_array_equal(compiled(*arguments), function(*arguments))
+
+
+def test_a_transposed_copy_of_bytes_is_staged():
+    x = fenced((300, 131), "uint8")
+    assert kernel_of(lambda x: x.T.copy(), x).staged
+    assert_compiles(lambda x: x.T.copy(), x)
+
+
+@pytest.mark.parametrize("shape", [(1000,), (3, 500), (37, 70), (5, 11, 40)])
+def test_a_running_value_is_carried_along_the_last_axis(shape):
+    assert_compiles(lambda x: (np.cumsum(x * 2, axis=-1), np.maximum.accumulate(x, axis=-1)), fenced(shape, "float32"))
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("bool", 1), ("int8", -128), ("uint8", 255), ("uint16", 65535)])
+@pytest.mark.parametrize(("shape", "axis"), [((7, 40_003), 1), ((500, 70), 0), ((100, 300), 1)])
+def test_narrow_sums_do_not_overflow(dtype, value, shape, axis):
+    assert_compiles(lambda x: x.sum(axis), np.full(shape, value, dtype))
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [("float32", 5), ("float64", 13), ("int8", 11)])
+def test_few_columns_are_moved_without_a_mask(dtype, columns):
+    x = fenced((90, columns), dtype)
+    assert_compiles(lambda x, y: (x * y, x.max(0), x.min(1), x.argmax(1)), x, x[3].copy())
+
+
+def test_short_rows_are_written_out_if_there_are_many():
+    x = fenced((20_003, 5), "float64")
+    assert len(kernel_of(softmax, x).template.stores) == 5
+    assert len(kernel_of(softmax, x[:50]).template.stores) == 1
+    np.testing.assert_allclose(ng.jit(softmax)(x), softmax(x), rtol=16 * np.finfo(float).eps)
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin", "max", "prod"])
+def test_written_out_reductions_keep_the_rules_for_ties_and_nan(name):
+    x = np.random.default_rng(0).choice(np.float32([0, 1, 1, 2, -2, -np.inf, np.nan]), (60_001, 7))
+    assert not kernel_of(lambda x: getattr(x, name)(1), x).loops[0].axes
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(ng.jit(lambda x: getattr(x, name)(1))(x), getattr(x, name)(1))
+
+
+def test_a_written_out_dot_takes_in_every_term():
+    x, y = fenced((60_001, 6), "float32"), fenced(6, "float32", seed=1)
+    assert_linear(ng.jit(lambda x, y: x @ y)(x, y), np.matmul, x, y)
+
+
+def test_gathered_rows_are_read_in_pieces():
+    table, rows = fenced((50, 3), "float64"), np.random.default_rng(0).integers(-50, 50, 77)
+    assert_compiles(lambda table, rows: table[rows].max(1), table, rows)
+
+
+def test_the_sine_and_cosine_of_one_angle_have_the_bits_of_each_alone():
+    x = np.concatenate([noise(100) * 10, [0.0, -0.0, 1e300, -1e22, np.inf, np.nan]])
+    sine, cosine = ng.jit(np.sin)(x), ng.jit(np.cos)(x)
+    np.testing.assert_array_equal(ng.jit(lambda x: np.sin(x) - 3 * np.cos(x))(x), sine - 3 * cosine)
+
+
+@pytest.mark.parametrize("target", [AVX512, NEON], ids=["avx512", "neon"])
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype"),
+    [
+        (lambda x: x * x[:, :1], (999, 3), "uint8"),
+        (lambda x: x + x.T, (300, 300), "float32"),
+        (lambda x: x.sum(0), (99, 13), "int8"),
+    ],
+    ids=["interleaved", "transposed", "narrow"],
+)
+def test_they_compile_for_other_processors(function, shape, dtype, target):
+    kernel = kernel_of(function, np.ones(shape, dtype), target=target)
+    assert object_code(kernels.source_of(kernel, target, False), target).startswith(b"\x7fELF")
