@@ -27,7 +27,6 @@ from nbgraph.errors import (
     TraceError,
     UnsupportedError,
 )
-from nbgraph.frontend.differentiation import gradient_target
 from nbgraph.frontend.jit import jit
 from nbgraph.frontend.tracing.captures import constant
 from nbgraph.memory import Layout, Overlap, overlap
@@ -37,6 +36,7 @@ from nbgraph.runtime.executable import Executable
 
 _ON_FIRST_USE = {
     "frontend.control": ("cond", "scan", "while_loop"),
+    "frontend.differentiation": ("gradient_target",),
     "frontend.gradients": ("grad", "gradients", "value_and_grad"),
     "frontend.graph": ("Graph",),
     "frontend.host": ("Operator", "host_call"),
@@ -49,6 +49,7 @@ _ON_FIRST_USE = {
 if TYPE_CHECKING:
     from nbgraph import ops, plugins
     from nbgraph.frontend.control import cond, scan, while_loop
+    from nbgraph.frontend.differentiation import gradient_target
     from nbgraph.frontend.gradients import grad, gradients, value_and_grad
     from nbgraph.frontend.graph import Graph
     from nbgraph.frontend.host import Operator, host_call

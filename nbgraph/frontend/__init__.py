@@ -1,1 +1,14 @@
 """What users call: graphs built by hand, and NumPy functions traced into graphs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nbgraph.frontend import differentiation as differentiation
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Most traces need none of the rules for gradients, which are a twentieth of the time to start."""
+        if name != "differentiation":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(f"{__name__}.{name}")

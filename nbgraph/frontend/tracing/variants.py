@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from nbgraph import frontend
 from nbgraph.backends.cpu.native import Recording, Signature, Variant
 from nbgraph.errors import ArgumentError, UnsupportedError
-from nbgraph.frontend.differentiation import finished
 from nbgraph.frontend.randomness import forbid_random_draws
 from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
@@ -18,7 +18,8 @@ from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.made.attempts import Attempts, as_seen
 from nbgraph.frontend.tracing.results import Results
 from nbgraph.frontend.tracing.trace import Trace
-from nbgraph.primitives import Held, Node, Value
+from nbgraph.graph import nodes_of
+from nbgraph.primitives import Control, Held, Node, Value, VirtualGrad
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
@@ -46,7 +47,9 @@ def trace_variant(
     spans = _shared_spans(trace)
     if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
         trace.prelude.serve_once()
-    source = finished(trace, Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes))
+    source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
+    if any(isinstance(node.operation, (VirtualGrad, Control)) for node in nodes_of(source.roots)):
+        source = frontend.differentiation.finished(trace, source)
     bound.update({node: Node(capture.settle(), (), node.source) for node, capture in trace.captures.items()})
     for held in (bound[node].operation for node in trace.relied_on):
         if type(held) is Held:
