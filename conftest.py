@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Kernels are keyed on the compiler's own source, so a cache that outlives a run is safe, and it keeps reruns quick.
@@ -11,3 +12,9 @@ os.environ["NBGRAPH_CACHE_DIR"] = str(Path(__file__).parent / ".pytest_cache" / 
 settings.register_profile("quick", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture(autouse=True)
+def enough_cores(monkeypatch):
+    """A test gets as many threads as it asks for, on any machine."""
+    monkeypatch.setattr("nbgraph.runtime.options.allowed_cores", lambda: 256)

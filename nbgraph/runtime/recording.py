@@ -77,7 +77,7 @@ class Recorder:
     def __init__(self, program: Program, options: Options, first_base: int = 0) -> None:
         self._first_base = first_base
         homes = [(first_base + x.base, x.offset) for x in program.buffers]
-        self.kernels = Kernels(homes, bool(options.fastmath), int(options.threads))
+        self.kernels = Kernels(homes, bool(options.fastmath), options.running_threads)
 
     def rows(self, steps: Sequence[Step]) -> list[Row]:
         calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))

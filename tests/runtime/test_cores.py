@@ -53,6 +53,7 @@ def test_the_variable_is_only_a_default(machine, monkeypatch):
 
 @pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (4, 4), (100, 64)])
 def test_no_more_threads_run_than_the_first_call_has_cores(monkeypatch, allowed, threads):
+    monkeypatch.undo()  # `enough_cores`
     compiled = ng.jit(lambda x: x + 1, threads=64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(allowed), raising=False)
     assert compiled.compile(np.ones(8)).recording.threads == threads

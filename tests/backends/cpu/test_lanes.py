@@ -116,7 +116,7 @@ def test_short_rows_are_written_out_if_there_are_many():
 @pytest.mark.parametrize("name", ["argmax", "argmin", "max", "prod"])
 def test_written_out_reductions_keep_the_rules_for_ties_and_nan(name):
     x = np.random.default_rng(0).choice(np.float32([0, 1, 1, 2, -2, -np.inf, np.nan]), (60_001, 7))
-    assert not kernel_of(lambda x: getattr(x, name)(1), x).loops[0].axes
+    assert not kernel_of(lambda x: getattr(x, name)(1), x, target=AVX512).loops[0].axes
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(ng.jit(lambda x: getattr(x, name)(1))(x), getattr(x, name)(1))
 
