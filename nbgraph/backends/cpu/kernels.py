@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from nbgraph.backends.cache import cached
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
 from nbgraph.backends.cpu.strategy import Kernel, launch_of
+from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 from nbgraph.loops.nest import Nest
@@ -62,6 +63,7 @@ class Kernels:
         launch = launch_of(nest, self._homes, host_target(), self._threads)
         library = _library(launch.kernel, host_target(), self._fastmath)
         self._libraries.add(library)
-        grain = launch.tasks if launch.tasks < _FEWEST_SHARED_TASKS else max(1, launch.tasks // _MOST_GRAINS)
+        is_shared = launch.tasks >= _FEWEST_SHARED_TASKS and launch.work >= TASK_WORK
+        grain = max(1, launch.tasks // _MOST_GRAINS) if is_shared else launch.tasks
         work = launch.work + _WORK_OF_A_CALL
         return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain, work)

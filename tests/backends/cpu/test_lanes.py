@@ -5,6 +5,7 @@ import pytest
 
 import nbgraph as ng
 from nbgraph.backends.cpu import kernels
+from nbgraph.backends.cpu.native import aligned_bytes
 from nbgraph.backends.cpu.strategy import launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import object_code
@@ -94,6 +95,11 @@ def test_a_running_value_is_carried_along_the_last_axis(shape):
     assert_compiles(lambda x: (np.cumsum(x * 2, axis=-1), np.maximum.accumulate(x, axis=-1)), fenced(shape, "float32"))
 
 
+@pytest.mark.parametrize("columns", [3, 7, 16])
+def test_running_values_are_carried_down_a_few_columns(columns):
+    assert_compiles(lambda x: np.cumsum(x, axis=0), fenced((300, columns), "float32"))
+
+
 @pytest.mark.parametrize(("dtype", "value"), [("bool", 1), ("int8", -128), ("uint8", 255), ("uint16", 65535)])
 @pytest.mark.parametrize(("shape", "axis"), [((7, 40_003), 1), ((500, 70), 0), ((100, 300), 1)])
 def test_narrow_sums_do_not_overflow(dtype, value, shape, axis):
@@ -129,6 +135,50 @@ def test_a_written_out_dot_takes_in_every_term():
 def test_gathered_rows_are_read_in_pieces():
     table, rows = fenced((50, 3), "float64"), np.random.default_rng(0).integers(-50, 50, 77)
     assert_compiles(lambda table, rows: table[rows].max(1), table, rows)
+
+
+@pytest.mark.parametrize("length", [8, 77, 1001])
+def test_lanes_in_folded_order_keep_their_indices(length):
+    def function(x, y):
+        y += (x[:-2:2] * x[1:-1:2] - x[2::2] * x[3::2]) * np.arange(len(y), dtype=np.float32)
+
+    x = noise(2 * length + 2, dtype="float32", seed=1)
+    assert_writes_like(ng.jit(function), function, lambda: (x, noise(length, dtype="float32")))
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_large_result_goes_past_the_caches_at_any_alignment(start):
+    def function(x, out):
+        out[...] = x * 3
+
+    x = np.arange(2_200_003.0)
+    assert kernel_of(function, x, x.copy()).width.streams == host_target().is_x86
+    out = aligned_bytes(x.nbytes + 8).view(float)[start:][: len(x)]
+    ng.jit(function)(x, out)
+    np.testing.assert_array_equal(out, x * 3)
+
+
+@pytest.mark.parametrize("shape", [(70, 300), (300, 21), (40, 5)])
+def test_any_and_all_notice_a_single_element(shape):
+    def function(x, y):
+        return x.any(0), x.any(1), (~x).all(0), (y < 1).all(1), x.max()
+
+    compiled = ng.jit(function)
+    for place in [(0, 0), (-1, -1), (33, 4)]:
+        x = np.zeros(shape, bool)
+        x[place] = True
+        assert_behaves_like(compiled, function, x, x.astype("float32"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_float_remainders_are_exact_where_the_quotient_rounds_up(dtype):
+    random, info = np.random.default_rng(0), np.finfo(dtype)
+    b = (random.standard_normal(30_000) * 2.0 ** random.choice([0, 20, info.minexp - 3], 30_000)).astype(dtype)
+    multiple = b * np.rint(2.0 ** np.linspace(-2, info.nmant + 3, len(b))).astype(dtype)
+    a = np.nextafter(multiple, multiple * random.choice([0, 1, 2], len(b)).astype(dtype))
+    a *= random.choice([-1, 1], len(b)).astype(dtype)
+    b[:6], a[4:9] = [np.inf, -np.inf, 0, np.nan, np.inf, 1], [np.inf, info.max, -0.0, np.inf, np.nan]
+    assert_compiles(lambda a, b: (np.fmod(a, b), a % b), a, b)
 
 
 def test_the_sine_and_cosine_of_one_angle_have_the_bits_of_each_alone():

@@ -1,5 +1,6 @@
 """The instructions of `loops.numbers.Machine`, on vectors."""
 
+import math
 import operator
 from collections.abc import Callable
 
@@ -35,9 +36,21 @@ def _gcd(a: Vector, b: Vector) -> Vector:
 
 
 def _fmod(a: Vector, b: Vector) -> Vector:
-    """LLVM calls the C library for each lane. Its result is exact, and so are NumPy's `%` and `//`."""
+    """Exact, and so are NumPy's `%` and `//`. For LLVM's own remainder, the C library is called for each lane.
+
+    While the quotient is a small integer, rounding can only make it too large by one, and FMA loses nothing.
+    """
     with a.code.relaxed():
-        return a % b
+        if not a.code.target.has_fma:
+            return a % b
+        dividend, divisor = abs(a), abs(b)
+        quotient = (dividend / divisor).intrinsic("trunc")
+        rest = fma(-quotient, divisor, dividend)
+        result = Variable(copysign(select(rest < 0, rest + divisor, rest), a))
+        is_small = (quotient < 2.0 ** np.finfo(a.dtype).nmant) & (divisor < math.inf)
+        with a.code.when((~is_small).any(), likely=False):
+            result.value = a % b
+        return result.value
 
 
 def _cast(value: Vector, dtype: np.dtype) -> Vector:

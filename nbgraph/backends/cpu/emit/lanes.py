@@ -1,11 +1,23 @@
 """Consecutive indices of one axis as the lanes of a vector, and memory accesses at any stride along it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from nbgraph.backends.cpu.ir import BOOL, I32, U8, Code, Pointer, Vector, concatenate, maximum, minimum, select
+from nbgraph.backends.cpu.ir import (
+    BOOL,
+    I32,
+    U8,
+    Code,
+    Pointer,
+    Variable,
+    Vector,
+    concatenate,
+    maximum,
+    minimum,
+    select,
+)
 from nbgraph.backends.cpu.strategy.bundles import period
 
 Stride = Vector | int
@@ -29,6 +41,8 @@ class Lanes:
     repeated: Vector | None = None
     rereads: bool = False
     used: int | None = None
+    streams: bool = False
+    is_folded: bool = False
 
     @property
     def mask(self) -> Vector | None:
@@ -115,44 +129,51 @@ class Lanes:
         if self.used:
             Lanes(self.code, self.axis, self.used).store(first, [x.shuffle(range(self.used)) for x in members], stride)
             return
+        if self.repeated is not None and self.rereads:
+            members = self._with_the_repeated_kept(first, members, stride)
         if self._period(stride, members[0].dtype) == len(members):
             self._store_whole(*self._in_memory(first, stride), members)
             return
-        size, itemsize = self._piece(range(len(members))), members[0].dtype.itemsize
-        pieces = []
+        size, pointers = self._piece(range(len(members))), self._each(first, stride)
         for place in range(0, len(members), size):
             rows = transposed(members[place : place + size])
-            for lane in range(self.count):
+            for lane in reversed(range(self.count)):  # a valid lane has the last word
                 start = lane - lane % size
-                pieces.append((lane, place * itemsize, rows[lane % size].shuffle(range(start, start + size))))
+                piece = rows[lane % size].shuffle(range(start, start + size))
+                (pointers[lane] + place * piece.dtype.itemsize).store(piece)
 
-        def scatter(lanes: Lanes, order: int) -> None:
-            """In the order that gives a lane that counts the last word."""
-            pointers = lanes._each(first, stride)
-            for lane, offset, piece in pieces[::order]:
-                (pointers[lane] + offset).store(piece)
-
-        if self.repeated is None or not self.rereads:
-            scatter(self, 1 if self.valid is None else -1)
-            return
-        with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):
-            with partly:
-                scatter(replace(self, skipped=self.repeated), 1)
-            with wholly:
-                scatter(self, 1)
+    def _with_the_repeated_kept(self, first: Pointer, members: Sequence[Vector], stride: Stride) -> list[Vector]:
+        assert self.repeated is not None
+        cells = [Variable(member) for member in members]
+        with self.code.when(self.repeated > 0, likely=False):
+            stored = self.load(first, members[0].dtype, stride, range(len(members)))
+            for cell, old in zip(cells, stored, strict=True):
+                cell.value = select(self._count(range(self.count)), cell.value, old)
+        return [cell.value for cell in cells]
 
     def _store_whole(self, low: Pointer, lanes: range, members: Sequence[Vector]) -> None:
         spots = [(lane, member) for lane in lanes for member in range(len(members))]
         whole = concatenate(members).shuffle([member * self.count + lane for lane, member in spots])
-        owners = [lane for lane, _ in spots]
-        if self.repeated is None or not self.rereads:
-            low.store(whole, None if self.valid is None else self._count(owners))
-            return
-        with self.code.branch(self.repeated > 0, likely=False) as (partly, wholly):
-            with partly:
-                low.store(select(self._count(owners), whole, low.load(whole.dtype, whole.lanes)))
-            with wholly:
-                low.store(whole)
+        alignment = self.code.target.vector_bytes
+        if self.valid is not None:
+            low.store(whole, self._count([lane for lane, _ in spots]))
+        elif self.streams and len(members) == 1 and whole.lanes * whole.dtype.itemsize >= alignment:
+            with self.code.branch((low.address & (alignment - 1)) == 0, likely=True) as (aligned, unaligned):
+                with aligned:
+                    low.stream(whole, alignment)
+                with unaligned:
+                    low.store(whole)
+        else:
+            low.store(whole)
+
+    def arranged(self, vector: Vector) -> Vector:
+        """From the order of the indices to that of the lanes, or back.
+
+        AVX takes every second element most cheaply into the order 0 1 4 5 2 3 6 7, so all values can be left in that.
+        """
+        if not self.is_folded or vector.lanes == 1:
+            return vector
+        return vector.shuffle([lane ^ 6 if lane & 6 in (2, 4) else lane for lane in range(vector.lanes)])
 
 
 def transposed(rows: Sequence[Vector]) -> list[Vector]:

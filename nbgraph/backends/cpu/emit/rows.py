@@ -7,7 +7,7 @@ from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.emit.staging import Stage
 from nbgraph.backends.cpu.ir import Pointer, Variable, Vector, minimum
 from nbgraph.backends.cpu.strategy import KEPT_BYTES, InnerLoop, RowKernel
-from nbgraph.loops.nest import Load, Reduce
+from nbgraph.loops.nest import Reduce
 from nbgraph.loops.reductions import REDUCTIONS, State
 
 
@@ -33,7 +33,7 @@ def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> N
         if axis == kernel.across and kernel.width:
             for inner in scope.vector_loop(axis, bounds[axis], kernel.width):
                 rows(inner, others, bounds)
-        elif not others and kernel.carried is not None:
+        elif not others and kernel.carried:
             for inner in _carrying(scope, axis, kernel.carried):
                 row(inner)
         else:
@@ -43,17 +43,20 @@ def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> N
     scope.compute()
     with scope.code.loop(first, last) as task:
         rows(scope, [tile.axis for tile in kernel.tiles], scope.tile_bounds(task, kernel.tiles))
+    if kernel.width and kernel.width.streams:
+        scope.code.drain()
 
 
-def _carrying(scope: Scope, axis: int, carried: int) -> Iterator[Scope]:
+def _carrying(scope: Scope, axis: int, carried: Sequence[tuple[int, int]]) -> Iterator[Scope]:
     """A loop in which what one index stores reaches the next one's load in a register."""
-    load, lanes = scope.template.body[carried], scope.lanes.count if scope.lanes else 1
-    assert isinstance(load, Load)
-    running = Variable(scope.at(axis, scope.word(0)).load(load))
+    first, lanes = scope.at(axis, scope.word(0)), scope.lanes.count if scope.lanes else 1
+    first.compute(load for load, _ in carried)
+    running = {load: Variable(first.values[load].raw.spread(lanes)) for load, _ in carried}
     with scope.loop(axis, scope.whole(axis)) as inner:
-        inner.values[carried] = inner.machine.number(running.value)
+        inner.values.update({load: inner.machine.number(cell.value) for load, cell in running.items()})
         yield inner
-        running.value = inner.values[scope.template.stores[0].value].raw.spread(lanes)
+        for load, stored in carried:
+            running[load].value = inner.values[stored].raw.spread(lanes)
 
 
 class _PhaseEmitter:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from nbgraph.backends.cpu.emit.instructions import VectorMachine
@@ -67,21 +68,21 @@ class Scope:
     def vector_loop(self, axis: int, bounds: Bounds, width: Width) -> Iterator["Scope"]:
         """Yields inside a loop over wide vectors, and inside one over the narrow vectors that are left."""
         start, stop = bounds
+        lanes = functools.partial(Lanes, self.code, axis, streams=width.streams, is_folded=width.is_folded)
         if width.used:
-            yield self.at(axis, start, Lanes(self.code, axis, width.wide, used=width.used))
+            yield self.at(axis, start, lanes(width.wide, used=width.used))
         if width.has_body:
             split = stop - ((stop - start) & (width.wide - 1))
             with self.code.loop(start, split, width.wide) as index:
-                yield self.at(axis, index, Lanes(self.code, axis, width.wide))
+                yield self.at(axis, index, lanes(width.wide))
             start = split
         if width.has_tail:
             with self.code.loop(start, stop, width.narrow) as index:
                 if width.backs_up:
                     first = minimum(index, stop - width.narrow)
-                    lanes = Lanes(self.code, axis, width.narrow, repeated=index - first, rereads=width.rereads)
-                    yield self.at(axis, first, lanes)
+                    yield self.at(axis, first, lanes(width.narrow, repeated=index - first, rereads=width.rereads))
                 else:
-                    yield self.at(axis, index, Lanes(self.code, axis, width.narrow, stop - index))
+                    yield self.at(axis, index, lanes(width.narrow, stop - index))
 
     def tile_bounds(self, task: Vector, tiles: Sequence[Tile]) -> dict[int, Bounds]:
         """The part of each row axis that a task covers. Tasks count through the tiles in C order."""
@@ -126,11 +127,13 @@ class Scope:
             first = origin + self._offset(stream) + stream.distance
             if lanes is None:
                 return first
-            return first + self.code.constants(range(lanes.count), I64) * self.stride(stream, lanes.axis)
+            return first + lanes.arranged(self.code.constants(range(lanes.count), I64)) * self.stride(
+                stream, lanes.axis
+            )
         shift = self.values[op.operands[0]].raw if op.operands else None
-        is_gathered = shift is not None and shift.lanes > 1
-        uniform = 0 if shift is None or is_gathered else shift
-        if not self.lanes or not (lanes or is_gathered):
+        gathered = shift if shift is not None and shift.lanes > 1 else None
+        uniform = shift if shift is not None and gathered is None else 0
+        if not self.lanes or (lanes is None and gathered is None):
             return (self.pointer(stream) + uniform).load(op.dtype)
         if op not in self._loaded:
             axis = self.lanes.axis
@@ -138,12 +141,9 @@ class Scope:
                 loads = [each for each in self.template.body if isinstance(each, Load)]
                 self._bundles[axis] = bundles(self.template, loads, axis, self.code.target)
             members, places = self._bundles[axis][op]
-            pointer, stride = (
-                self.pointer(self.template.streams[members[0].access]) + uniform,
-                self.stride(stream, axis),
-            )
-            vectors = self.lanes.load(pointer, op.dtype, stride, places, shift if is_gathered else None)
-            self._loaded.update(zip(members, vectors, strict=True))
+            pointer = self.pointer(self.template.streams[members[0].access]) + uniform
+            vectors = self.lanes.load(pointer, op.dtype, self.stride(stream, axis), places, gathered)
+            self._loaded.update(zip(members, map(self.lanes.arranged, vectors), strict=True))
         return self._loaded[op]
 
     def store(self, *stores: Store) -> None:
@@ -157,7 +157,7 @@ class Scope:
             pointer = self.pointer(stream) + (0 if store.shift is None else self.values[store.shift].raw)
             values = [self.values[member.value].raw for member in members if isinstance(member, Store)]
             if self._lanes_of(stream):
-                lanes.store(pointer, values, self.stride(stream, lanes.axis))
+                lanes.store(pointer, [*map(lanes.arranged, values)], self.stride(stream, lanes.axis))
             else:
                 pointer.store(*values)
 

@@ -149,6 +149,11 @@ class Code:
             return Pointer(self, self.on_stack(ir.ArrayType(llvm_type(I64), count)))
         return Pointer(self, self.lines.result(POINTER, f"alloca i64, {count.ir}"))
 
+    def drain(self) -> None:
+        """Finish the stores that go past the caches, which only x86 leaves unordered."""
+        if self.target.is_x86:
+            self.call("llvm.x86.sse.sfence", None)
+
     def pause(self) -> None:
         """Tell the processor that this loop waits for another thread."""
         if self.target.is_x86:

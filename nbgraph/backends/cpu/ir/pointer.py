@@ -75,6 +75,10 @@ class Pointer:
         else:
             self._masked_store(value, mask)
 
+    def stream(self, value: Vector, alignment: int) -> None:
+        """Store past the caches, at an aligned address. Other threads see it only after `Code.drain`."""
+        self.code.lines.effect(f"store {value.ir}, {self.ir}, align {alignment}, !nontemporal !{{i32 1}}")
+
     def prefetch(self) -> None:
         """Ask for this cache line. Any address will do: it cannot fault."""
         reading, closest, data = (self.code.constant(number, I32) for number in (0, 3, 1))

@@ -33,6 +33,8 @@ class Width(NamedTuple):
     backs_up: bool = False  # whether the last vector overlaps the one before, and so needs no mask to be read
     rereads: bool = False  # whether it may then read what that one has stored
     used: int | None = None  # the extent, if it is known and does not fill the only vector
+    streams: bool = False  # whether stores go past the caches
+    is_folded: bool = False  # whether the lanes are in the order of `Lanes.arranged`
 
 
 class Tile(NamedTuple):
@@ -60,7 +62,7 @@ class RowKernel(NamedTuple):
     width: Width | None
     loops: tuple[InnerLoop, ...]
     staged: tuple[int, ...]  # loads that are contiguous along the last tile but one, and are transposed on the stack
-    carried: int | None  # the load of what the last tile's previous index has stored
+    carried: tuple[tuple[int, int], ...]  # loads, and the values stored there at the last tile's previous index
 
 
 class Blocking(NamedTuple):
