@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 
 import nbgraph as ng
+from nbgraph.backends.cpu import strategy
 from nbgraph.backends.cpu.native import Frames, aligned_bytes, entry
+from nbgraph.backends.cpu.strategy import rows, widths
 from nbgraph.memory import Layout
 from nbgraph.primitives import Input, Node, interpret
 from nbgraph.runtime.arrays import layout_of
@@ -64,6 +66,25 @@ def test_compiled_programs_equal_numpy(opt_level, program):
     with guarded_arenas():
         program.check(ng.jit(lambda *arrays: program(*arrays), opt_level=opt_level)(*arguments))
     assert [argument.tobytes() for argument in arguments] == before
+
+
+@contextlib.contextmanager
+def as_if_large():
+    """Small nests get the kernels and the many tasks of large ones."""
+    with (
+        mock.patch.multiple(strategy, _WORK_WORTH_UNROLLING=0, _GAIN_WORTH_UNROLLING=4),
+        mock.patch.object(rows, "TASK_WORK", 1000),
+        mock.patch.object(rows, "_launch", rows._launch.__wrapped__),
+        mock.patch.object(widths, "_STREAMED_BYTES", 0),
+    ):
+        yield
+
+
+@settings(max_examples=EXAMPLES // 4)
+@given(program=programs())
+def test_the_kernels_for_large_arrays_equal_numpy(program):
+    with guarded_arenas(), as_if_large():
+        program.check(ng.jit(lambda *arrays: program(*arrays))(*program.arguments.values()))
 
 
 @settings(max_examples=EXAMPLES // 8)
