@@ -73,7 +73,7 @@ def as_if_large():
     """Small nests get the kernels and the many tasks of large ones."""
     with (
         mock.patch.multiple(strategy, _WORK_WORTH_UNROLLING=0, _GAIN_WORTH_UNROLLING=4),
-        mock.patch.object(rows, "TASK_WORK", 1000),
+        mock.patch.multiple(rows, TASK_WORK=1000, _BANDED_BYTES=0, _BANDED_LINE_BYTES=0),
         mock.patch.object(rows, "_launch", rows._launch.__wrapped__),
         mock.patch.object(widths, "_STREAMED_BYTES", 0),
     ):

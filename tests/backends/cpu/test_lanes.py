@@ -181,6 +181,15 @@ def test_float_remainders_are_exact_where_the_quotient_rounds_up(dtype):
     assert_compiles(lambda a, b: (np.fmod(a, b), a % b), a, b)
 
 
+@pytest.mark.parametrize("shape", [(499, 2111), (1400, 1027)])
+def test_large_columns_are_reduced_in_bands(shape):
+    x = fenced(shape, "float32")
+    x[[7, 8, 300], 5], x[[-1, 20], -1] = 9, np.nan
+    assert kernel_of(lambda x: x.argmax(0), x).is_banded
+    assert_compiles(lambda x: (x.argmax(0), x.min(0), (x > 0).sum(0)), x)
+    assert_linear(ng.jit(lambda x: x.sum(0))(x), lambda x: x.sum(0), x)
+
+
 def test_the_sine_and_cosine_of_one_angle_have_the_bits_of_each_alone():
     x = np.concatenate([noise(100) * 10, [0.0, -0.0, 1e300, -1e22, np.inf, np.nan]])
     sine, cosine = ng.jit(np.sin)(x), ng.jit(np.cos)(x)

@@ -14,11 +14,11 @@ class Accumulator:
 
     def __init__(self, machine: VectorMachine, reduction: Reduction, start: State, lanes: int) -> None:
         self.machine, self.reduction, self.lanes = machine, reduction, lanes
-        self._cells = [Variable(number.raw.spread(lanes)) for number in start]
+        self.cells = [Variable(number.raw.spread(lanes)) for number in start]
 
     @property
     def state(self) -> State:
-        return tuple(self.machine.number(cell.value) for cell in self._cells)
+        return tuple(self.machine.number(cell.value) for cell in self.cells)
 
     def with_room(self, result: np.dtype) -> State:
         """The state, which for a narrowed sum is twice as wide, so that a few of them can be merged."""
@@ -28,7 +28,7 @@ class Accumulator:
         return (total.astype(np.dtype(f"i{2 * total.dtype.itemsize}")),)
 
     def _become(self, state: State, mask: Vector | None = None) -> None:
-        for cell, number in zip(self._cells, state, strict=True):
+        for cell, number in zip(self.cells, state, strict=True):
             cell.value = number.raw.spread(self.lanes) if mask is None else select(mask, number.raw, cell.value)
 
     def step(self, operands: State, mask: Vector | None) -> None:

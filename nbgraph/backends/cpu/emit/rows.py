@@ -6,7 +6,7 @@ from nbgraph.backends.cpu.emit.accumulators import Accumulator, CompensatedAccum
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.emit.staging import Stage
 from nbgraph.backends.cpu.ir import Pointer, Variable, Vector, minimum
-from nbgraph.backends.cpu.strategy import KEPT_BYTES, InnerLoop, RowKernel
+from nbgraph.backends.cpu.strategy import BAND, BANDED_COLUMNS, KEPT_BYTES, InnerLoop, RowKernel
 from nbgraph.loops.nest import Reduce
 from nbgraph.loops.reductions import REDUCTIONS, State
 
@@ -30,7 +30,9 @@ def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> N
         axis, *others = axes
         if len(axes) == 2:
             stage.fill(scope, bounds)
-        if axis == kernel.across and kernel.width:
+        if axis == kernel.across and kernel.is_banded:
+            _reduce_in_bands(kernel, scope, bounds[axis])
+        elif axis == kernel.across and kernel.width:
             for inner in scope.vector_loop(axis, bounds[axis], kernel.width):
                 rows(inner, others, bounds)
         elif not others and kernel.carried:
@@ -59,6 +61,34 @@ def _carrying(scope: Scope, axis: int, carried: Sequence[tuple[int, int]]) -> It
             running[load].value = inner.values[stored].raw.spread(lanes)
 
 
+def _reduce_in_bands(kernel: RowKernel, scope: Scope, columns: Bounds) -> None:
+    """Goes along a tile of columns, a few indices of the inner axis at a time, so that memory is read in long runs."""
+    (loop, last), code = kernel.loops, scope.code
+    assert kernel.across is not None and kernel.width
+    start, stop = scope.whole(loop.axes[0])
+    with code.loop(start, stop, BAND) as first:
+        for row in scope.vector_loop(kernel.across, columns, kernel.width):
+            assert row.lanes and row.lanes.repeated is not None
+            row.compute()
+            emitter, slot = _PhaseEmitter(loop, row, {}), row.indices[kernel.across] + row.lanes.repeated - columns[0]
+            totals = emitter.accumulators(row.lanes.count, of_blocks=True)
+            cells = [cell for total in totals.values() for cell in total.cells]
+            sizes = (cell.value.dtype.itemsize for cell in cells)
+            shelves = [code.stack((BANDED_COLUMNS + kernel.width.wide) * size) + slot * size for size in sizes]
+            states = emitter.reduce(row, (first, minimum(first + BAND, stop)))
+            with code.when(first > start):
+                for cell, shelf in zip(cells, shelves, strict=True):
+                    cell.value = shelf.load(cell.value.dtype, row.lanes.count)
+            for index, total in totals.items():
+                total.merge(states[index])
+            for cell, shelf in zip(cells, shelves, strict=True):
+                shelf.store(cell.value)
+            with code.when(first + BAND >= stop):
+                emitter.conclude({index: total.state for index, total in totals.items()})
+                row.compute()
+                _PhaseEmitter(last, row, {}).emit()
+
+
 class _PhaseEmitter:
     """The lanes run either across rows, as `row` has them already, or along this phase's last axis."""
 
@@ -83,12 +113,16 @@ class _PhaseEmitter:
         elif not self.reductions:
             self._nested(self.row, axes[:-1], self._sweep)
         else:
-            states = self._reduce_in_blocks() if self.loop.block else self._reduce(self.row, self.row.whole(axes[-1]))
-            for index, op in self.reductions.items():
-                lanes = 1 if self.loop.width else self.lanes
-                states[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)
-                self.row.values[index] = states[index][-1].astype(op.dtype)
-            self.row.values.update({index: states[search][0] for index, search in self.found.items()})
+            row = self.row
+            self.conclude(self._reduce_in_blocks() if self.loop.block else self.reduce(row, row.whole(axes[-1])))
+
+    def conclude(self, states: dict[int, State]) -> None:
+        """Gives the row the results of the phase's reductions."""
+        for index, op in self.reductions.items():
+            lanes = 1 if self.loop.width else self.lanes
+            states[index] = fold_lanes(self.row.machine, REDUCTIONS[op.reduction], states[index], lanes)
+            self.row.values[index] = states[index][-1].astype(op.dtype)
+        self.row.values.update({index: states[search][0] for index, search in self.found.items()})
 
     def _nested(self, scope: Scope, axes: Sequence[int], innermost: Callable[[Scope], None]) -> None:
         if not axes:
@@ -143,7 +177,7 @@ class _PhaseEmitter:
                     shelf(value).store(vector)
         point.store(*self.phase.stores)
 
-    def _accumulators(self, lanes: int, *, of_blocks: bool = False) -> dict[int, Accumulator]:
+    def accumulators(self, lanes: int, *, of_blocks: bool = False) -> dict[int, Accumulator]:
         accumulators, machine = {}, self.row.machine
         for index, op in self.reductions.items():
             reduction, dtypes = REDUCTIONS[op.reduction], [self.row.template.body[x].dtype for x in op.operands]
@@ -153,11 +187,11 @@ class _PhaseEmitter:
             accumulators[index] = kind(machine, reduction, reduction.start(machine, dtype, dtypes[-1]), lanes)
         return accumulators
 
-    def _reduce(self, scope: Scope, bounds: Bounds) -> dict[int, State]:
+    def reduce(self, scope: Scope, bounds: Bounds) -> dict[int, State]:
         """The states after one block: the axes that it covers, with the last one inside the bounds."""
         width = self.loop.width
-        narrow = self._accumulators(self.lanes)
-        wide = self._accumulators(width.wide) if width and width.has_body else narrow
+        narrow = self.accumulators(self.lanes)
+        wide = self.accumulators(width.wide) if width and width.has_body else narrow
         for point in self._block(scope, self.loop.axes[-self.loop.covered :], bounds):
             self._visit(point)
             mask = point.lanes.mask if width and point.lanes else None
@@ -173,12 +207,12 @@ class _PhaseEmitter:
         return states
 
     def _reduce_in_blocks(self) -> dict[int, State]:
-        totals = self._accumulators(self.lanes, of_blocks=True)
+        totals = self.accumulators(self.lanes, of_blocks=True)
 
         def blocks(scope: Scope) -> None:
             start, stop = scope.whole(self.loop.axes[-1])
             with scope.code.loop(start, stop, self.loop.block) as first:
-                for index, state in self._reduce(scope, (first, minimum(first + self.loop.block, stop))).items():
+                for index, state in self.reduce(scope, (first, minimum(first + self.loop.block, stop))).items():
                     totals[index].merge(state)
 
         self._nested(self.row, self.loop.axes[: -self.loop.covered], blocks)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from nbgraph.backends.cpu.strategy.kernel import (
+    BAND,
+    BANDED_COLUMNS,
     KEPT_BYTES,
     STAGED_LENGTH,
     THIN_BYTES,
@@ -26,6 +28,8 @@ from nbgraph.loops.product import find_contraction
 from nbgraph.loops.restructure import LARGEST_UNROLLED_COST, unroll_inner_axes, unroll_short_rows
 
 __all__ = [
+    "BAND",
+    "BANDED_COLUMNS",
     "KEPT_BYTES",
     "STAGED_LENGTH",
     "THIN_BYTES",

@@ -16,6 +16,9 @@ KEPT_BYTES = 32 << 10
 THIN_BYTES = 8 << 10
 """The most that a task of a thin product takes of it for the sums of each vector."""
 
+BAND, BANDED_COLUMNS = 8, 1024
+"""A large reduction down columns reads so many lines side by side, and holds at most so many totals."""
+
 STAGED_LENGTH = 256
 """The elements of a transposed operand's tile along the lanes."""
 
@@ -63,6 +66,7 @@ class RowKernel(NamedTuple):
     loops: tuple[InnerLoop, ...]
     staged: tuple[int, ...]  # loads that are contiguous along the last tile but one, and are transposed on the stack
     carried: tuple[tuple[int, int], ...]  # loads, and the values stored there at the last tile's previous index
+    is_banded: bool  # whether the only reduction's totals wait on the stack between bands of its axis
 
 
 class Blocking(NamedTuple):

@@ -11,11 +11,14 @@ from collections.abc import Sequence
 
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES, dtype_of, shifts_of
 from nbgraph.backends.cpu.strategy.kernel import (
+    BAND,
+    BANDED_COLUMNS,
     KEPT_BYTES,
     STAGED_LENGTH,
     TASK_WORK,
     Launch,
     RowKernel,
+    Width,
     even_part,
     staged_lines,
     tiled,
@@ -28,6 +31,7 @@ from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.template import Arguments, Template, generalise
 
 _MOST_KEPT = 4
+_BANDED_BYTES, _BANDED_LINE_BYTES = 4 << 20, 2048
 
 
 def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
@@ -69,6 +73,21 @@ def _carried(nest: Nest) -> tuple[tuple[int, int], ...]:
     return tuple(found)
 
 
+def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Width) -> bool:
+    """Whether the nest only reduces the long lines of a large operand, which one walk for each vector would scatter."""
+    first, *others = loops
+    if len(others) != 1 or others[0].axes or len(first.axes) != 1 or first.stores or len(first.reductions) > _MOST_KEPT:
+        return False
+    if width.has_body or not width.backs_up or nest.extents[first.axes[0]] <= 2 * BAND:
+        return False
+    return any(
+        nest.accesses[op.access].strides[across] == op.dtype.itemsize >= 4
+        and nest.extents[across] * op.dtype.itemsize >= _BANDED_LINE_BYTES
+        and nest.volume(nest.axes_of(op.access)) * op.dtype.itemsize >= _BANDED_BYTES
+        for op in nest.loads.values()
+    )
+
+
 @functools.lru_cache(maxsize=1024)
 def _launch(
     template: Template,
@@ -105,10 +124,11 @@ def _launch(
     sizes: dict[int, int] = {}
     least: dict[int, int] = {}  # so that no vector backs up into another task
     staged: tuple[int, ...] = ()
+    is_banded = across is not None and width is not None and _gains_by_bands(nest, chosen, across, width)
     if across is not None and width:
         down, staged = model.staged(across) if width.backs_up else (0, ())
-        most = STAGED_LENGTH if staged else room
-        most = min(most, MOST_LINES) if not staged and model.transposes(across) else most
+        most = STAGED_LENGTH if staged else BANDED_COLUMNS if is_banded else room
+        most = min(most, MOST_LINES) if not (staged or is_banded) and model.transposes(across) else most
         sizes[across] = even_part(nest.extents[across], most, width.wide)
         least[across] = width.narrow if width.backs_up else 1
         room /= min(sizes[across], nest.extents[across])
@@ -131,5 +151,5 @@ def _launch(
 
     arguments = Arguments([0] * given)
     tiles, tasks = tiled(nest, sizes, arguments, least)
-    kernel = RowKernel(template, tiles, across, width, loops, staged, carried)
+    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded)
     return Launch(kernel, tuple(arguments[given:]), tasks, work)
