@@ -95,7 +95,7 @@ def test_rules_that_count_elements_follow_a_rebound_shape():
     graph, state = ng.Graph(), ng.Shared(noise(6))
     x = graph.shared(state)
     function = graph.compile([x.mean(), np.roll(x, 8), np.ones_like(x)])
-    for array in (noise(6), noise(11), noise(1)):
+    for array in map(abs, (noise(6), noise(11), noise(1))):  # a mean that cancels would depend on the order of its sum
         state.value = array
         for got, want in zip(function(), (array.mean(), np.roll(array, 8), np.ones_like(array)), strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-6, strict=True)
