@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nbgraph.backends.cpu.emit.lanes import Lanes, transposed
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import I32, Pointer, Variable, Vector, concatenate, maximum, minimum, select
-from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel
+from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel, Width
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.loops.nest import Load
 
@@ -40,19 +40,19 @@ def _steps(scope: Scope, block: Block, first: Pointer, spacing: int) -> Iterator
 
 
 def _copy_rows(
-    block: Block, load: Load, axis: int, bounds: Bounds, packed: Pointer, spacing: Vector, size: int
+    block: Block, load: Load, axis: int, bounds: Bounds, packed: Pointer, spacing: Vector, width: Width
 ) -> None:
-    """Deals each step's elements along the axis to parts of this size, reading memory in its order.
+    """Deals each step's elements along the axis to parts of the wide size, reading memory in its order.
 
     A part is copied as a power of two of lanes. The next step overwrites those that are too many.
     """
-    code, (start, stop), count = packed.code, bounds, 1 << (size - 1).bit_length()
+    code, (start, stop), size, count = packed.code, bounds, width.wide, 1 << (width.wide - 1).bit_length()
     stream = block.scope.template.streams[load.access]
     ahead = block.scope.word(stream.strides[-1]) * _STEPS_AHEAD
     split = start + maximum(stop - start - (count - size), 0) // size * size
     with _steps(block.scope, block, packed, size * load.dtype.itemsize) as (step, row):
         place = Variable(row)
-        for first, last in (start, split), (split, stop):
+        for first, last in [(start, split)] * width.has_body + [(split, stop)] * width.has_tail:
             with code.loop(first, last, size) as index:
                 part = step.at(axis, index, Lanes(code, axis, count, None if last is split else stop - index))
                 (part.pointer(stream) + ahead).prefetch()
@@ -62,13 +62,13 @@ def _copy_rows(
 
 def pack_left(kernel: ProductKernel, block: Block, rows: Bounds, packed: Pointer) -> None:
     load, spacing = factor(kernel, kernel.product.left), block.scope.word(kernel.blocking.strip_bytes)
-    _copy_rows(block, load, kernel.product.m, rows, packed, spacing, kernel.strip)
+    _copy_rows(block, load, kernel.product.m, rows, packed, spacing, Width(kernel.strip, kernel.strip, has_body=True, has_tail=True))
 
 
 def pack_right(kernel: ProductKernel, block: Block, columns: Bounds, packed: Pointer) -> None:
     load, spacing = factor(kernel, kernel.product.right), block.scope.word(kernel.blocking.panel_bytes)
     if kernel.line is None and not kernel.transposes:
-        _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.columns)
+        _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.width)
         return
     panel, pack = Variable(packed), _transpose_panel if kernel.transposes else _copy_lines
     with packed.code.loop(*columns, kernel.columns) as column:
@@ -105,7 +105,7 @@ def _transpose_panel(kernel: ProductKernel, block: Block, load: Load, columns: B
     split = back - ((back - front) & (piece - 1))
     with code.loop(0, kernel.columns, lanes) as first:
         sources = [block.scope.at(kernel.product.n, minimum(column + first + i, stop - 1)) for i in range(lanes)]
-        for start, end in (front, split), (split, back):
+        for start, end in [(front, split)] + [(split, back)] * kernel.has_odd_steps:
             with code.loop(start, end, piece) as index:
                 along = Lanes(code, axis, piece, None if end is split else back - index)
                 pieces = [source.at(axis, index, along).load(load) for source in sources]

@@ -51,7 +51,7 @@ def _strips(kernel: ProductKernel, work: Strips, rows: Walk, *depth: Walk) -> No
     code, dtype, columns = work.left.code, kernel.template.body[kernel.product.result].dtype, kernel.columns
     row_bytes = columns * dtype.itemsize
 
-    def strip(row: Vector, count: int, unrolled: int) -> None:
+    def strip(row: Vector, count: int, turns: Sequence[int]) -> None:
         """Past the last row it repeats that row, into a part of the sums that nobody reads."""
         if kernel.left == "packed":
             lefts = [work.left + row // kernel.strip * rows.stride + i * dtype.itemsize for i in range(count)]
@@ -65,8 +65,8 @@ def _strips(kernel: ProductKernel, work: Strips, rows: Walk, *depth: Walk) -> No
             sums = [Variable(code.constant(0, dtype, columns)) for _ in lefts]
             # Each panel fetches one row of the next strip.
             ahead = work.left + (row + count + (panel & 7)) * rows.stride
-            for step, offset, leads in _steps(depth, unrolled, code.word(0), code.word(0)):
-                if leads and unrolled > 1 and kernel.left != "packed":
+            for step, offset, prefetches in _steps(depth, turns, code.word(0), code.word(0)):
+                if prefetches and kernel.left != "packed":
                     (ahead + offset).prefetch()
                 right = (work.panels + panel * work.panel_bytes + step * row_bytes).load(dtype, columns)
                 for start, total in zip(lefts, sums, strict=True):
@@ -83,19 +83,22 @@ def _strips(kernel: ProductKernel, work: Strips, rows: Walk, *depth: Walk) -> No
     if kernel.left != "packed":
         split -= select((rest > 0) & (rest + kernel.strip <= 2 * _SHORT_STRIP), minimum(split, kernel.strip), 0)
     with code.loop(0, split, kernel.strip) as row:
-        strip(row, kernel.strip, kernel.unrolled)
+        strip(row, kernel.strip, [kernel.unrolled] + [1] * (kernel.unrolled > 1 and kernel.has_odd_steps))
     with code.loop(split, rows.length, _SHORT_STRIP) as row:
-        strip(row, _SHORT_STRIP, 1)
+        strip(row, _SHORT_STRIP, [1])
 
 
-def _steps(depth: Sequence[Walk], unrolled: int, step: Vector, offset: Vector) -> Iterator[tuple[Vector, Vector, bool]]:
-    """Counts through the depth in C order, with the left factor's offset. The last axis is unrolled."""
+def _steps(depth: Sequence[Walk], turns: Sequence[int], step: Vector, offset: Vector) -> Iterator[tuple[Vector, Vector, bool]]:
+    """Counts through the depth in C order, with the left factor's offset and whether it is a turn's second step.
+
+    Along the last axis, one loop after another takes as many turns as it can, each of so many steps.
+    """
     code, ((length, stride), *inner) = step.code, depth
     if inner:
         with code.loop(0, length) as index:
-            yield from _steps(inner, unrolled, step * length + index, offset + index * stride)
+            yield from _steps(inner, turns, step * length + index, offset + index * stride)
         return
-    split = length & -unrolled
-    for start, stop, count in ((code.word(0), split, unrolled), (split, length, 1)):
-        with code.loop(start, stop, count) as index:
+    start = code.word(0)
+    for count in turns:
+        with code.loop(start, start := length & -count, count) as index:
             yield from ((step * length + index + i, offset + (index + i) * stride, i == 1) for i in range(count))

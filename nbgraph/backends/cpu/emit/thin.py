@@ -41,7 +41,7 @@ def _add_rows(kernel: ThinKernel, scope: Scope, columns: Bounds, sums: Pointer) 
         for cell in cells(column):
             cell.store(code.constant(0, dtype, lanes))
     apart = depth // kernel.streams
-    for start, stop, count in (0, apart, kernel.streams), (apart * kernel.streams, depth, 1):
+    for start, stop, count in [(0, apart, kernel.streams)] + [(apart * kernel.streams, depth, 1)] * kernel.has_odd_rows:
         with code.loop(start, stop) as step:
             lefts = [_lefts(kernel, scope.at(k, step + i * apart)) for i in range(count)]
             for point in scope.vector_loop(n, columns, kernel.reading):

@@ -94,9 +94,10 @@ class ProductKernel:
     blocking: Blocking
     left: Literal["packed", "flat", "strided"]  # a flat one goes through a block at one stride
     unrolled: int  # steps of the depth in each turn of the innermost loop
+    has_odd_steps: bool  # whether a block may end inside such a turn, or inside a piece that is transposed
     transposes: bool  # whether the right factor is packed by transposing it in registers
     is_symmetric: bool  # whether the sums below the diagonal are taken from above it
-    width: Width  # of the epilogue
+    width: Width  # of the packing and the epilogue
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class ThinKernel:
     vectors: int
     is_across: bool  # whether the lanes run along `n`, and not along the depth
     streams: int  # rows of the matrix in memory that are read side by side
+    has_odd_rows: bool  # whether some are left over when the lanes run across
     reading: Width
     width: Width  # of the epilogue
 

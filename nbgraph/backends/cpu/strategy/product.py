@@ -49,13 +49,15 @@ def product_launch(
     strip = min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP)
 
     cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= _DEEPEST)
-    block = even_part(nest.extents[cut], _DEEPEST // nest.volume(_after(nest, cut)))
-    steps = block * nest.volume(_after(nest, cut))
+    inner = nest.volume(_after(nest, cut))
+    block = even_part(nest.extents[cut], _DEEPEST // inner, _UNROLLED_STEPS if inner == 1 else 1)
+    steps = min(block, nest.extents[cut]) * inner
+    has_odd_steps = bool(steps % _UNROLLED_STEPS or nest.extents[cut] * inner % _UNROLLED_STEPS)
 
     work = nest.volume(range(nest.rows)) * k * itemsize / 4
     batches = nest.volume(range(nest.rows)) // (m * n)
     is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > 2 * columns and _is_symmetric(nest, product)
-    wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD * (1 + is_symmetric), math.ceil(work / TASK_WORK))
+    wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, math.ceil(work / TASK_WORK))
     widest = _RIGHT_BYTES // (max(steps, _DEEPEST // 2) * columns * itemsize) * columns
 
     def sides(parts: int) -> tuple[int, int]:
@@ -99,7 +101,7 @@ def product_launch(
     )
     template = generalise(nest, homes, arguments)
     tiles, tasks = tiled(nest, sizes, arguments)
-    epilogue = Width(lanes, columns, has_body=n >= columns, has_tail=True)
+    epilogue = Width(lanes, columns, has_body=n >= columns, has_tail=n % columns != 0 or is_symmetric)
     kernel = ProductKernel(
         template,
         tiles,
@@ -111,6 +113,7 @@ def product_launch(
         blocking,
         left,
         unrolled,
+        has_odd_steps,
         transposes,
         is_symmetric,
         epilogue,

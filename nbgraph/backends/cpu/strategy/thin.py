@@ -44,6 +44,8 @@ def thin_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, th
     arguments = Arguments()
     template = generalise(nest, homes, arguments)
     tiles, tasks = tiled(nest, sizes, arguments)
-    reading, epilogue = (Width(lanes, wide, has_body=True, has_tail=True) for wide in (lanes, 2 * lanes))
-    kernel = ThinKernel(template, tiles, product, vectors, is_across, streams, reading, epilogue)
+    reading = Width(lanes, lanes, has_body=True, has_tail=(n if is_across else k) % lanes != 0)
+    epilogue = reading if is_across else Width(lanes, lanes, has_body=False, has_tail=True)
+    has_odd_rows = is_across and k % streams != 0
+    kernel = ThinKernel(template, tiles, product, vectors, is_across, streams, has_odd_rows, reading, epilogue)
     return Launch(kernel, tuple(arguments), tasks, work)
