@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from nbgraph.loops.nest import Load, Nest
+import numpy as np
+
+from nbgraph.loops.nest import Nest
 from nbgraph.loops.restructure import SHORT
 
 _ENOUGH_COLUMNS = 16
@@ -49,6 +51,11 @@ class ThinProduct:
     k: int
 
 
+def is_tiled(dtype: np.dtype) -> bool:
+    """Whether tiles pay for products of this dtype. Few processors can mask the narrower ones."""
+    return dtype.itemsize >= 4
+
+
 def find_product(nest: Nest, kinds: str = "f") -> Product | None:
     if len(nest.extents) != nest.rows + 1 or (result := _sole_dot(nest, kinds)) is None:
         return None
@@ -61,7 +68,7 @@ def find_product(nest: Nest, kinds: str = "f") -> Product | None:
 
 def find_contraction(nest: Nest) -> Contraction | None:
     """Finds every product of floats that `find_product` does, though it may give the axes other parts."""
-    if (result := _sole_dot(nest, "f")) is None:
+    if (result := _sole_dot(nest, "iuf")) is None or not is_tiled(nest.body[result].dtype):
         return None
     left, right = nest.reductions[result].operands
     first, second = _columns(nest, left, right), _columns(nest, right, left)
@@ -96,7 +103,7 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
     is_swept = any(nest.axes_of(store.access).intersection(inner) for store in nest.stores)
-    is_plain = all(isinstance(nest.body[x], Load) and not nest.body[x].operands for x in dot.operands)
+    is_plain = all(x in nest.loads and not nest.body[x].operands for x in dot.operands)
     return result if is_plain and not is_swept else None
 
 

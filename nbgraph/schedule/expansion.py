@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from nbgraph.loops.numbers import INT64
+from nbgraph.loops.product import is_tiled
 from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.restructure import LARGE_LOAD, SHORT, Chunks
 from nbgraph.loops.scalars import MULTIPLY_ADD
@@ -21,7 +22,7 @@ class NotAffineError(Exception):
 
 def is_product(fold: Fold) -> bool:
     """Whether it is a matmul large enough for tiles: each factor has a long axis that the other ignores."""
-    if fold.reduction != "dot" or fold.dtype.kind != "f" or fold.length <= SHORT:
+    if fold.reduction != "dot" or not is_tiled(fold.dtype) or fold.length <= SHORT:
         return False
     a, b = (operand.layout.strides for operand in fold.operands)
     owners = {

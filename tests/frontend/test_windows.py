@@ -169,7 +169,7 @@ def test_conv2d_compiles_for_other_processors(target):
     x, weight = noise(1, 3, 15, 15, dtype="float32"), noise(8, 3, 3, 3, dtype="float32")
     (step,) = ng.jit(conv2d).compile(x, weight, stride=2).sequence
     kernel = kernel_of(step, target)
-    assert kernel.columns * x.itemsize == 4 * target.vector_bytes
+    assert kernel.strips.rows * kernel.strips.columns * x.itemsize >= 16 * target.vector_bytes
     assert object_code(kernels.source_of(kernel, target, False), target).startswith(b"\x7fELF")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from nbgraph.backends.cache import cached
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy import Kernel, launch_of
 from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
+from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, Kernel, ProductKernel, launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 from nbgraph.loops.nest import Nest
@@ -30,6 +30,9 @@ def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
 @functools.lru_cache(maxsize=4096)
 def _library(kernel: Kernel, target: Target, fastmath: bool) -> Library:
     code = cached(repr((kernel, target, fastmath)), lambda: object_code(source_of(kernel, target, fastmath), target))
+    if isinstance(kernel, ProductKernel):
+        strips = _library(kernel.strips, target, False)
+        return Library(code, (_SYMBOL,), {STRIPS_SYMBOL: strips.address(_SYMBOL)}, calls=strips)
     return Library(code, (_SYMBOL,))
 
 

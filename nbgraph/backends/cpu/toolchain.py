@@ -65,7 +65,10 @@ class Library:
     Each is a namespace of its own, so equal symbols in two of them never meet.
     """
 
-    def __init__(self, code: bytes, exports: tuple[str, ...], imports: Mapping[str, int] = {}) -> None:
+    def __init__(
+        self, code: bytes, exports: tuple[str, ...], imports: Mapping[str, int] = {}, calls: "Library | None" = None
+    ) -> None:
+        self._calls = calls  # which must stay linked as long as this one
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
             builder.export_symbol(name)

@@ -1,5 +1,7 @@
 """Products at the sizes where strips, panels, blocks and tasks end. Small whole numbers make every sum exact."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -40,7 +42,9 @@ def gram(x, c):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize(("dtype", "transposed"), [("f4", ""), ("f4", "ab"), ("f8", "a"), ("f8", "b")])
+@pytest.mark.parametrize(
+    ("dtype", "transposed"), [("f4", ""), ("f4", "ab"), ("f8", "a"), ("f8", "b"), ("i4", "b"), ("u8", "a")]
+)
 def test_every_element_gets_each_block_once_and_then_its_epilogue(dtype, transposed, threads):
     compiled = ng.jit(layer, threads=threads)
     ends = [(m, 33 + m, 129 + m) for m in range(48, 57)]
@@ -106,4 +110,19 @@ def test_products_compile_for_other_processors(target):
     x, v = whole((200, 200)), whole((200,))
     for a, b in (x.T, x.T), (x, v), (v, x):
         kernel = kernel_of(product, a, b, target=target)
-        assert object_code(kernels.source_of(kernel, target, False), target).startswith(b"\x7fELF")
+        for part in [kernel] if isinstance(kernel, ThinKernel) else [kernel, kernel.strips]:
+            assert object_code(kernels.source_of(part, target, False), target).startswith(b"\x7fELF")
+
+
+def test_the_tiles_of_wider_registers_give_the_same_answers(monkeypatch):
+    wide = dataclasses.replace(host_target(), features=host_target().features + ",")  # another key in the caches
+    vars(wide).update(vector_bytes=64, vector_registers=32)
+    monkeypatch.setattr(kernels, "host_target", lambda: wide)
+    for m, n, transposed in [(61, 140, True), (43, 144, False), (20, 250, False), (1, 270, False), (4, 270, True)]:
+        a, b = whole((m, 263), transposed=transposed and m > 4), whole((263, n), transposed=transposed, seed=1)
+        np.testing.assert_array_equal(ng.jit(product)(a, b), a @ b)
+
+
+def test_products_share_their_innermost_kernel():
+    a, b, c = whole((70, 100)), whole((100, 128), transposed=True), whole((70, 128))
+    assert kernel_of(layer, a, b, c).strips == kernel_of(product, c, whole((128, 256))).strips

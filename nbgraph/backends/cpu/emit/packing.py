@@ -11,7 +11,6 @@ from nbgraph.backends.cpu.emit.lanes import Lanes, transposed
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import I32, Pointer, Variable, Vector, concatenate, maximum, minimum, select
 from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel, Width
-from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.loops.nest import Load
 
 _STEPS_AHEAD = 8
@@ -44,9 +43,9 @@ def _copy_rows(
 ) -> None:
     """Deals each step's elements along the axis to parts of the wide size, reading memory in its order.
 
-    A part is copied as a power of two of lanes. The next step overwrites those that are too many.
+    A part is copied in whole narrow vectors. The next step overwrites those that are too many.
     """
-    code, (start, stop), size, count = packed.code, bounds, width.wide, 1 << (width.wide - 1).bit_length()
+    code, (start, stop), size, count = packed.code, bounds, width.wide, width.wide + -width.wide % width.narrow
     stream = block.scope.template.streams[load.access]
     ahead = block.scope.word(stream.strides[-1]) * _STEPS_AHEAD
     split = start + maximum(stop - start - (count - size), 0) // size * size
@@ -62,23 +61,25 @@ def _copy_rows(
 
 def pack_left(kernel: ProductKernel, block: Block, rows: Bounds, packed: Pointer) -> None:
     load, spacing = factor(kernel, kernel.product.left), block.scope.word(kernel.blocking.strip_bytes)
-    _copy_rows(block, load, kernel.product.m, rows, packed, spacing, Width(kernel.strip, kernel.strip, has_body=True, has_tail=True))
+    size = kernel.strips.rows
+    width = Width(1 << (size - 1).bit_length(), size, has_body=True, has_tail=True)
+    _copy_rows(block, load, kernel.product.m, rows, packed, spacing, width)
 
 
 def pack_right(kernel: ProductKernel, block: Block, columns: Bounds, packed: Pointer) -> None:
     load, spacing = factor(kernel, kernel.product.right), block.scope.word(kernel.blocking.panel_bytes)
-    if kernel.line is None and not kernel.transposes:
+    if kernel.line is None and not kernel.transposing:
         _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.width)
         return
-    panel, pack = Variable(packed), _transpose_panel if kernel.transposes else _copy_lines
-    with packed.code.loop(*columns, kernel.columns) as column:
+    panel, pack = Variable(packed), _transpose_panel if kernel.transposing else _copy_lines
+    with packed.code.loop(*columns, kernel.width.wide) as column:
         pack(kernel, block, load, (column, columns[1]), panel.value)
         panel.value += spacing
 
 
 def _copy_lines(kernel: ProductKernel, block: Block, load: Load, columns: Bounds, panel: Pointer) -> None:
     """A panel's columns run on from one line to the next."""
-    product, code, (column, stop), count = kernel.product, panel.code, columns, kernel.columns
+    product, code, (column, stop), count = kernel.product, panel.code, columns, kernel.width.wide
     assert product.lines is not None and kernel.line is not None
     length, row_bytes = block.scope.word(kernel.line), count * load.dtype.itemsize
     lines = column // length, (minimum(column + count, stop) - 1) // length + 1
@@ -99,15 +100,14 @@ def _copy_lines(kernel: ProductKernel, block: Block, load: Load, columns: Bounds
 
 def _transpose_panel(kernel: ProductKernel, block: Block, load: Load, columns: Bounds, panel: Pointer) -> None:
     """Takes a piece of each column at a time, for one register of columns. Past the last it repeats that one."""
-    code, axis, itemsize = panel.code, kernel.cut, load.dtype.itemsize
-    (column, stop), (front, back) = columns, block.bounds[axis]
-    lanes, piece, row_bytes = kernel.width.narrow, PIECE_BYTES // itemsize, kernel.columns * itemsize
-    split = back - ((back - front) & (piece - 1))
-    with code.loop(0, kernel.columns, lanes) as first:
-        sources = [block.scope.at(kernel.product.n, minimum(column + first + i, stop - 1)) for i in range(lanes)]
-        for start, end in [(front, split)] + [(split, back)] * kernel.has_odd_steps:
-            with code.loop(start, end, piece) as index:
-                along = Lanes(code, axis, piece, None if end is split else back - index)
-                pieces = [source.at(axis, index, along).load(load) for source in sources]
-                for step, row in enumerate(transposed([concatenate(pieces[i::piece]) for i in range(piece)])):
-                    (panel + (index - front + step) * row_bytes + first * itemsize).store(row)
+    assert kernel.transposing is not None
+    axis, itemsize, (column, stop), piece = kernel.cut, load.dtype.itemsize, columns, kernel.transposing.narrow
+    with panel.code.loop(0, kernel.width.wide, kernel.width.narrow) as first:
+        indices = [minimum(column + first + i, stop - 1) for i in range(kernel.width.narrow)]
+        for point in block.scope.vector_loop(axis, block.bounds[axis], kernel.transposing):
+            pieces, step = (
+                [point.at(kernel.product.n, i).load(load) for i in indices],
+                point.indices[axis] - block.bounds[axis][0],
+            )
+            for i, row in enumerate(transposed([concatenate(pieces[j::piece]) for j in range(piece)])):
+                (panel + ((step + i) * kernel.width.wide + first) * itemsize).store(row)

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 
 from nbgraph.backends.cpu.emit.packing import Block, factor, pack_left, pack_right
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
-from nbgraph.backends.cpu.emit.strips import Strips, Walk, multiply_strips
-from nbgraph.backends.cpu.ir import Pointer, Vector, maximum, minimum, select
-from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel
+from nbgraph.backends.cpu.emit.strips import Memory, Part, Walk, call_strips
+from nbgraph.backends.cpu.ir import I64, Pointer, Vector, maximum, minimum, select
+from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel, Width
 
 
 def emit_product(kernel: ProductKernel, scope: Scope, first: Vector, last: Vector) -> None:
@@ -42,7 +42,7 @@ class _ProductEmitter:
         self.kernel, self.product, self.code, sizes = kernel, kernel.product, scope.code, kernel.blocking
         self.dtype, self.pitch = kernel.template.body[self.product.result].dtype, scope.word(sizes.pitch)
         self.panels = self.code.stack(scope.word(sizes.right_bytes))
-        self.strips = self.code.stack(scope.word(sizes.left_bytes)) if kernel.left == "packed" else None
+        self.strips = self.code.stack(scope.word(sizes.left_bytes)) if kernel.strips.is_packed else None
         self.sums = self.code.stack(scope.word(sizes.sums_bytes))
 
     def emit(self, scope: Scope, rows: Bounds, columns: Bounds) -> None:
@@ -75,7 +75,7 @@ class _ProductEmitter:
     @contextlib.contextmanager
     def _groups(self, scope: Scope, rows: Bounds) -> Iterator[Bounds]:
         """The last group takes in what is too little for a strip."""
-        size, end = scope.word(self.kernel.blocking.group), maximum(rows[1] - self.kernel.strip, rows[0]) + 1
+        size, end = scope.word(self.kernel.blocking.group), maximum(rows[1] - self.kernel.strips.rows, rows[0]) + 1
         with self.code.loop(rows[0], end, size) as top:
             yield top, select(top + size < end, top + size, rows[1])
 
@@ -88,37 +88,50 @@ class _ProductEmitter:
         left, steps = corner.pointer(stream), functools.reduce(operator.mul, (walk.length for walk in walks[1:]))
         if self.strips is not None:
             pack_left(kernel, block, rows, left := self.strips)
-            across, along = corner.word(kernel.blocking.strip_bytes), corner.word(kernel.strip * self.dtype.itemsize)
-            walks = [Walk(walks[0].length, across), Walk(steps, along)]
-        elif kernel.left == "flat":
+            walks[0] = Walk(walks[0].length, corner.word(kernel.blocking.strip_bytes))
+        if kernel.strips.walks == 1:
             walks[1:] = [Walk(steps, walks[-1].stride)]
         width, spacing = columns[1] - columns[0], corner.word(kernel.blocking.panel_bytes)
-        work = Strips(left, self.panels, sums, adds, width, spacing, self.pitch, rows[0] - columns[0])
-        multiply_strips(kernel, work, walks)
+        skipped = rows[0] - (columns[0] if kernel.is_symmetric else rows[1])
+        call_strips(Memory(left, self.panels, sums), Part(adds.astype(I64), width, spacing, self.pitch, skipped), walks)
 
     def _finish(self, scope: Scope, rows: Bounds, columns: Bounds, sums: Pointer) -> None:
         """Of a symmetric product, a sum above the diagonal serves two elements, and one below it none."""
         kernel, m, itemsize = self.kernel, self.product.m, self.dtype.itemsize
+        narrow, panel, has_body, has_tail, _ = kernel.width
+        width = Width(narrow, panel & -panel, has_body, has_tail or kernel.is_symmetric)
         scope.compute()
         with scope.loop(m, rows) as row:
             start = maximum(columns[0], row.indices[m]) if kernel.is_symmetric else columns[0]
             first = sums + (row.indices[m] - rows[0]) * self.pitch + (start - columns[0]) * itemsize
-            finish_row(kernel, row, (start, columns[1]), first)
+            finish_row(kernel, row, (start, columns[1]), width, first)
         if kernel.is_symmetric:
             with scope.loop(m, (maximum(columns[0], rows[0]), columns[1])) as row:
                 first = sums + (row.indices[m] - columns[0]) * itemsize
-                finish_row(kernel, row, (rows[0], minimum(rows[1], row.indices[m])), first, self.pitch)
+                finish_row(
+                    kernel,
+                    row,
+                    (rows[0], minimum(rows[1], row.indices[m])),
+                    width._replace(has_body=False),
+                    first,
+                    self.pitch,
+                )
 
 
 def finish_row(
-    kernel: ProductKernel | ThinKernel, row: Scope, columns: Bounds, first: Pointer, spacing: Vector | None = None
+    kernel: ProductKernel | ThinKernel,
+    row: Scope,
+    columns: Bounds,
+    width: Width,
+    first: Pointer,
+    spacing: Vector | None = None,
 ) -> None:
     """The epilogue of some columns, whose sums are adjacent unless they have a spacing."""
     result, axis = kernel.product.result, kernel.product.n
-    dtype, width = kernel.template.body[result].dtype, kernel.width
+    dtype = kernel.template.body[result].dtype
     stride = dtype.itemsize if spacing is None else spacing
     row.compute()
-    for point in row.vector_loop(axis, columns, width if spacing is None else width._replace(has_body=False)):
+    for point in row.vector_loop(axis, columns, width):
         assert point.lanes is not None
         (sums,) = point.lanes.load(first + (point.indices[axis] - columns[0]) * stride, dtype, stride)
         point.values[result] = point.machine.number(sums)

@@ -1,17 +1,17 @@
 """The inside of a product: each *strip* of the left factor's rows times each packed panel, with the sums in registers.
 
-It is a function of its own, because the sums take nearly all vector registers. Inlined, they would share those with
-whatever LLVM hoists out of the packing and the epilogue, and some would live on the stack.
+It is a kernel of its own, which those of products call. So they share its compilation, and its sums need not share the
+vector registers with whatever LLVM hoists out of the packing and the epilogue.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nbgraph.backends.cpu.ir import Pointer, Variable, Vector, fma, maximum, minimum, select
-from nbgraph.backends.cpu.strategy import ProductKernel
+from nbgraph.backends.cpu.ir import I32, Pointer, Variable, Vector, fma, maximum, minimum, select
+from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, StripKernel
 
-_SYMBOL = "multiply_strips"
 _SHORT_STRIP = 4  # for the last rows. Fewer would only wait for the latency of their sums
+_UNROLLED_STEPS = 4
 
 
 class Walk(NamedTuple):
@@ -21,74 +21,78 @@ class Walk(NamedTuple):
     stride: Vector
 
 
-class Strips(NamedTuple):
+class Memory(NamedTuple):
     left: Pointer
     panels: Pointer
     sums: Pointer
-    adds: Vector  # whether the sums hold earlier blocks
+
+
+class Part(NamedTuple):
+    adds: Vector  # not 0 if the sums hold earlier blocks
     width: Vector  # in columns
     panel_bytes: Vector
-    pitch: Vector
-    diagonal: Vector  # the column in which the first row meets it
+    pitch: Vector  # from one row of the sums to the next
+    skipped: Vector  # the columns that the first row does not need. Each next row skips one more
 
 
-def multiply_strips(kernel: ProductKernel, work: Strips, walks: Sequence[Walk]) -> None:
-    """The first walk is along the rows, and the others are the depth.
-
-    This defines the function and calls it. With one caller, LLVM moves the constant arguments into its body.
-    """
-    code = work.left.code
-    values: list[Vector | Pointer] = [*work, *(word for walk in walks for word in walk)]
-    kinds = (value.dtype if isinstance(value, Vector) else Pointer for value in values)
-    body, parameters = code.module.function(_SYMBOL, None, *kinds, inline=False)
-    words = parameters[len(work) :]
-    _strips(kernel, Strips(*parameters[: len(work)]), *map(Walk, words[::2], words[1::2]))
-    body.finish()
-    code.call(_SYMBOL, None, *values)
+def call_strips(memory: Memory, part: Part, walks: Sequence[Walk]) -> None:
+    """The first walk is along the rows, and the others are the depth."""
+    code, words = memory.left.code, [*part, *(word for walk in walks for word in walk)]
+    arguments, bases = code.stack_words(len(words)), code.stack_words(len(memory))
+    for position, word in enumerate(words):
+        arguments[position] = word
+    for position, base in enumerate(memory):
+        bases[position] = base
+    code.call(STRIPS_SYMBOL, I32, arguments, bases, code.word(0), code.word(1))
 
 
-def _strips(kernel: ProductKernel, work: Strips, rows: Walk, *depth: Walk) -> None:
-    code, dtype, columns = work.left.code, kernel.template.body[kernel.product.result].dtype, kernel.columns
+def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None:
+    code, dtype, columns, given = arguments.code, kernel.dtype, kernel.columns, len(Part._fields)
+    memory, part = Memory(*map(bases.pointer, range(3))), Part(*map(arguments.__getitem__, range(given)))
+    rows, *depth = (Walk(arguments[given + 2 * i], arguments[given + 2 * i + 1]) for i in range(1 + kernel.walks))
+    if kernel.step is not None:
+        depth[-1] = Walk(depth[-1].length, code.word(kernel.step))
     row_bytes = columns * dtype.itemsize
 
     def strip(row: Vector, count: int, turns: Sequence[int]) -> None:
         """Past the last row it repeats that row, into a part of the sums that nobody reads."""
-        if kernel.left == "packed":
-            lefts = [work.left + row // kernel.strip * rows.stride + i * dtype.itemsize for i in range(count)]
+        if kernel.is_packed:
+            lefts = [memory.left + row // kernel.rows * rows.stride + i * dtype.itemsize for i in range(count)]
         else:
-            lefts = [work.left + minimum(row + i, rows.length - 1) * rows.stride for i in range(count)]
-        first = maximum(row + work.diagonal, 0) // columns if kernel.is_symmetric else 0
-        with code.loop(first, (work.width + columns - 1) // columns) as panel:
-            cells = [work.sums + (row + i) * work.pitch + panel * row_bytes for i in range(count)]
+            lefts = [memory.left + minimum(row + i, rows.length - 1) * rows.stride for i in range(count)]
+        with code.loop(maximum(row + part.skipped, 0) // columns, (part.width + columns - 1) // columns) as panel:
+            cells = [memory.sums + (row + i) * part.pitch + panel * row_bytes for i in range(count)]
             for cell in cells:
                 cell.prefetch()
             sums = [Variable(code.constant(0, dtype, columns)) for _ in lefts]
-            # Each panel fetches one row of the next strip.
-            ahead = work.left + (row + count + (panel & 7)) * rows.stride
-            for step, offset, prefetches in _steps(depth, turns, code.word(0), code.word(0)):
-                if prefetches and kernel.left != "packed":
+            ahead = memory.left + (row + count + (panel & 7)) * rows.stride  # each panel fetches one of the next rows
+            for step, offset, is_second in _steps(depth, turns, code.word(0), code.word(0)):
+                if is_second and not kernel.is_packed:
                     (ahead + offset).prefetch()
-                right = (work.panels + panel * work.panel_bytes + step * row_bytes).load(dtype, columns)
+                right = (memory.panels + panel * part.panel_bytes + step * row_bytes).load(dtype, columns)
                 for start, total in zip(lefts, sums, strict=True):
                     total.value = fma((start + offset).load(dtype), right, total.value)
-            with code.when(work.adds):
+            with code.when(part.adds != 0):
                 for cell, total in zip(cells, sums, strict=True):
                     total.value += cell.load(dtype, columns)
             for cell, total in zip(cells, sums, strict=True):
                 cell.store(total.value)
 
     # Two short strips may waste less than a full and a short one, but packed ones start at fixed rows.
-    rest = rows.length % kernel.strip
+    rest = rows.length % kernel.rows
     split = rows.length - select(rest > _SHORT_STRIP, 0, rest)
-    if kernel.left != "packed":
-        split -= select((rest > 0) & (rest + kernel.strip <= 2 * _SHORT_STRIP), minimum(split, kernel.strip), 0)
-    with code.loop(0, split, kernel.strip) as row:
-        strip(row, kernel.strip, [kernel.unrolled] + [1] * (kernel.unrolled > 1 and kernel.has_odd_steps))
+    if not kernel.is_packed:
+        split -= select((rest > 0) & (rest + kernel.rows <= 2 * _SHORT_STRIP), minimum(split, kernel.rows), 0)
+    with code.loop(0, split, kernel.rows) as row:
+        # At a stride that only the launch knows, LLVM would keep an address for each row and each unrolled step.
+        strip(row, kernel.rows, [1] if kernel.step is None or dtype.kind != "f" else [_UNROLLED_STEPS, 1])
     with code.loop(split, rows.length, _SHORT_STRIP) as row:
         strip(row, _SHORT_STRIP, [1])
 
 
-def _steps(depth: Sequence[Walk], turns: Sequence[int], step: Vector, offset: Vector) -> Iterator[tuple[Vector, Vector, bool]]:
+def _steps(
+    depth: Sequence[Walk], turns: Sequence[int], step: Vector, offset: Vector
+) -> Iterator[tuple[Vector, Vector, bool]]:
     """Counts through the depth in C order, with the left factor's offset and whether it is a turn's second step.
 
     Along the last axis, one loop after another takes as many turns as it can, each of so many steps.

@@ -21,7 +21,7 @@ def emit_thin(kernel: ThinKernel, scope: Scope, first: Vector, last: Vector) -> 
         columns = bounds[kernel.product.n]
         (_add_rows if kernel.is_across else _take_dots)(kernel, matrix, columns, sums)
         with matrix.loops({} if m is None else {m: matrix.whole(m)}) as row:
-            finish_row(kernel, row, columns, sums + (0 if m is None else row.indices[m] * _PITCH))
+            finish_row(kernel, row, columns, kernel.width, sums + (0 if m is None else row.indices[m] * _PITCH))
 
 
 def _lefts(kernel: ThinKernel, point: Scope) -> list[Vector]:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.phases import Phase
@@ -21,6 +23,9 @@ BAND, BANDED_COLUMNS = 8, 1024
 
 STAGED_LENGTH = 256
 """The elements of a transposed operand's tile along the lanes."""
+
+STRIPS_SYMBOL = "multiply_strips"
+"""The name by which a product calls its `StripKernel`."""
 
 TASK_WORK = 1 << 17
 """Additions of float32 elements that are worth a task: a few microseconds."""
@@ -82,22 +87,29 @@ class Blocking(NamedTuple):
     sums_bytes: Argument
 
 
+class StripKernel(NamedTuple):
+    """The inside of a product. It knows so little of the nest that most products share one."""
+
+    dtype: np.dtype
+    rows: int  # of sums in registers
+    columns: int  # lanes in each
+    is_packed: bool  # the left factor. If not, it is read where it lies
+    walks: int  # the loops in which that goes through a block
+    step: int | None  # its stride in the last of them, if that is known
+
+
 @dataclass(frozen=True)
 class ProductKernel:
     template: Template
     tiles: tuple[Tile, ...]
     product: Contraction
-    strip: int  # rows of sums in registers
-    columns: int  # lanes in each
+    strips: StripKernel
     line: Argument | None  # the columns in each of the product's lines. In the template, `n` has those of all lines
     cut: int  # a packed block takes one index of each depth axis before this one, and all of those after it
     blocking: Blocking
-    left: Literal["packed", "flat", "strided"]  # a flat one goes through a block at one stride
-    unrolled: int  # steps of the depth in each turn of the innermost loop
-    has_odd_steps: bool  # whether a block may end inside such a turn, or inside a piece that is transposed
-    transposes: bool  # whether the right factor is packed by transposing it in registers
+    width: Width  # of a panel
+    transposing: Width | None  # along the depth, if the right factor is packed by transposing it in registers
     is_symmetric: bool  # whether the sums below the diagonal are taken from above it
-    width: Width  # of the packing and the epilogue
 
 
 @dataclass(frozen=True)
@@ -113,11 +125,11 @@ class ThinKernel:
     width: Width  # of the epilogue
 
 
-Kernel = RowKernel | ProductKernel | ThinKernel
+Kernel = RowKernel | ProductKernel | StripKernel | ThinKernel
 
 
 class Launch(NamedTuple):
-    kernel: Kernel
+    kernel: RowKernel | ProductKernel | ThinKernel
     arguments: tuple[int, ...]
     tasks: int
     work: float

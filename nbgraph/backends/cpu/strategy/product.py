@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
+from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.backends.cpu.strategy.kernel import (
     TASK_WORK,
     Blocking,
     Launch,
     ProductKernel,
+    StripKernel,
     Width,
     even_part,
     tiled,
@@ -20,17 +21,16 @@ from nbgraph.loops.product import Contraction
 from nbgraph.loops.template import Arguments, generalise
 
 _LONGEST_STRIP = 8  # each row takes an address register
-_UNROLLED_STEPS = 4
 _DEEPEST = 256
 _RIGHT_BYTES = 128 << 10  # stays in the second cache
 _SUMS_BYTES = 256 << 10
 _GROUP_BYTES = 8 << 10  # of sums, which the epilogue finds in the first cache
-_PACKED_STRIPS = 8
-_PANEL_PADDING = 5  # rows, into which transposing may overshoot. They also spread the panels over the cache's sets
+_TRANSPOSED_STRIPS = 8  # in a group whose rows are read or written as vectors
+_PADDING = 3  # steps, into which packing may overshoot. They also spread the panels over the sets of the cache
+_SHALLOWEST_SYMMETRIC = 64
 _TASKS_OF_A_THREAD = 2
 _PACKING_ROWS, _REREADING_COLUMNS = 12, 4
 """What a task pays for reading its factors, as if it had so many more rows and columns."""
-_SHALLOWEST_SYMMETRIC = 64
 
 
 def product_launch(
@@ -39,86 +39,87 @@ def product_launch(
     arguments = Arguments()
     line = None if product.lines is None else arguments.add(nest.extents[product.n])
     nest = _with_lines_joined(nest, product)
-    itemsize = nest.body[product.result].dtype.itemsize
-    m, n, k = nest.extents[product.m], nest.extents[product.n], nest.volume(product.depth)
-    lanes, vectors = target.vector_bytes // itemsize, target.vector_registers // 8
-    while vectors > 1 and n <= lanes * vectors // 2:
-        vectors //= 2
-    columns = lanes * vectors
-    # Beside the sums, registers hold a row of the right factor, one element of the left, and a spare.
-    strip = min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP)
+    itemsize, n, k = nest.body[product.result].dtype.itemsize, nest.extents[product.n], nest.volume(product.depth)
+    piece = PIECE_BYTES // itemsize
 
     cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= _DEEPEST)
     inner = nest.volume(_after(nest, cut))
-    block = even_part(nest.extents[cut], _DEEPEST // inner, _UNROLLED_STEPS if inner == 1 else 1)
+    block = even_part(nest.extents[cut], _DEEPEST // inner, piece if inner == 1 else 1)
     steps = min(block, nest.extents[cut]) * inner
-    has_odd_steps = bool(steps % _UNROLLED_STEPS or nest.extents[cut] * inner % _UNROLLED_STEPS)
+    strips = _strips(nest, product, cut, target)
+    work = nest.volume(range(len(nest.extents))) * itemsize / 4
+    sizes = _task(nest, product, strips, steps, work, threads)
 
-    work = nest.volume(range(nest.rows)) * k * itemsize / 4
+    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > 2 * strips.columns and _is_symmetric(nest, product)
+    width = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
+    right, transposing = _strides(nest, product.right), None
+    if line is None and inner == 1 and right[cut] == itemsize != right[product.n]:
+        transposing = Width(piece, piece, has_body=True, has_tail=nest.extents[cut] % piece != 0)
+
+    pitch, depth = sizes[product.n] * itemsize, steps + _PADDING
+    is_transposed = strips.is_packed or is_symmetric
+    group = strips.rows * (_TRANSPOSED_STRIPS if is_transposed else max(_GROUP_BYTES // (strips.rows * pitch), 2))
+    kept = min(group, sizes[product.m]) if steps == k else sizes[product.m]
+    blocking = Blocking(
+        depth=arguments.add(block),
+        group=arguments.add(group),
+        panel_bytes=arguments.add(depth * strips.columns * itemsize),
+        right_bytes=arguments.add(depth * pitch),
+        strip_bytes=arguments.add(depth * strips.rows * itemsize),
+        left_bytes=arguments.add(depth * (group + strips.rows) * itemsize),
+        pitch=arguments.add(pitch),
+        sums_bytes=arguments.add(pitch * (kept + 2 * strips.rows)),
+    )
+    template = generalise(nest, homes, arguments)
+    tiles, tasks = tiled(nest, sizes, arguments)
+    kernel = ProductKernel(template, tiles, product, strips, line, cut, blocking, width, transposing, is_symmetric)
+    return Launch(kernel, tuple(arguments), tasks, work)
+
+
+def _strips(nest: Nest, product: Contraction, cut: int, target: Target) -> StripKernel:
+    dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], _strides(nest, product.left)
+    lanes = target.vector_bytes // dtype.itemsize
+    needed = -(-n // lanes)
+    # Narrower panels load more for each product, as if they were a little wider, but may leave fewer lanes idle.
+    choices = range(min(needed, 2), target.vector_registers // 8 + 1)
+    vectors = min(choices, key=lambda count: -(-needed // count) * (count + 0.1))
+    # Beside the sums, registers hold a row of the right factor, one element of the left, and a spare.
+    rows, columns = min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP), lanes * vectors
+    # Where it lies, each step of a transposed strip would take another cache line, for panel after panel.
+    if n > 2 * columns and strides[product.m] == dtype.itemsize and abs(strides[-1]) > 64:
+        return StripKernel(dtype, rows, columns, is_packed=True, walks=1, step=rows * dtype.itemsize)
+    is_flat = all(strides[axis - 1] == strides[axis] * nest.extents[axis] for axis in _after(nest, cut))
+    step = strides[-1] if is_flat and abs(strides[-1]) == dtype.itemsize else None
+    return StripKernel(dtype, rows, columns, is_packed=False, walks=1 if is_flat else len(strides) - cut, step=step)
+
+
+def _task(
+    nest: Nest, product: Contraction, strips: StripKernel, steps: int, work: float, threads: int
+) -> dict[int, int]:
+    """Its size along each row axis: as large as the caches and the threads allow, for then it rereads the least."""
+    m, n, itemsize = nest.extents[product.m], nest.extents[product.n], strips.dtype.itemsize
     batches = nest.volume(range(nest.rows)) // (m * n)
-    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > 2 * columns and _is_symmetric(nest, product)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, math.ceil(work / TASK_WORK))
-    widest = _RIGHT_BYTES // (max(steps, _DEEPEST // 2) * columns * itemsize) * columns
 
     def sides(parts: int) -> tuple[int, int]:
-        width = even_part(n, n / parts, columns)
-        tallest = m if steps == k else _SUMS_BYTES // (width * itemsize)
-        return even_part(m, min(tallest, m / math.ceil(wanted / batches / -(-n // width))), strip), width
+        width = even_part(n, n / parts, strips.columns)
+        tallest = m if steps == nest.volume(product.depth) else _SUMS_BYTES // (width * itemsize)
+        return even_part(m, min(tallest, m / math.ceil(wanted / batches / -(-n // width))), strips.rows), width
 
     def duration(sides: tuple[int, int]) -> int:
         height, width = sides
         rounds = -(batches * -(-m // height) * -(-n // width) // -threads)
         return rounds * (min(height, m) + _PACKING_ROWS) * (width + _REREADING_COLUMNS)
 
-    fewest = -(-n // widest)
+    panels = _RIGHT_BYTES // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
+    fewest = -(-n // (panels * strips.columns))
     height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
-    sizes = {product.n: width, product.m: height}
-    room = min(TASK_WORK / (height * width * k * itemsize / 4), batches / wanted)
+    sizes, room = {product.n: width, product.m: height}, batches * min(TASK_WORK / work, 1 / wanted)
     for axis in reversed(range(nest.rows)):
         if axis not in sizes:
             sizes = {axis: even_part(nest.extents[axis], room), **sizes}
             room /= nest.extents[axis]
-
-    left = _reading_left(nest, product, cut, n > 2 * columns)
-    # At a stride that only the launch knows, LLVM would keep an address for each row and each unrolled step.
-    is_adjacent = left == "flat" and abs(_strides(nest, product.left)[-1]) == itemsize
-    unrolled = _UNROLLED_STEPS if is_adjacent or left == "packed" else 1
-    transposes = product.lines is None and cut == len(nest.extents) - 1 and itemsize >= 4
-    transposes &= _strides(nest, product.right)[cut] == itemsize != _strides(nest, product.right)[product.n]
-
-    pitch = width * itemsize
-    group = strip * (_PACKED_STRIPS if left == "packed" or is_symmetric else max(_GROUP_BYTES // (strip * pitch), 2))
-    panel_bytes, strip_bytes = (steps + _PANEL_PADDING) * columns * itemsize, (steps + 3) * strip * itemsize
-    blocking = Blocking(
-        depth=arguments.add(block),
-        group=arguments.add(group),
-        panel_bytes=arguments.add(panel_bytes),
-        right_bytes=arguments.add(panel_bytes * width // columns),
-        strip_bytes=arguments.add(strip_bytes),
-        left_bytes=arguments.add(strip_bytes * (_PACKED_STRIPS + 1)),
-        pitch=arguments.add(pitch),
-        sums_bytes=arguments.add(pitch * (2 * strip + (min(group, height) if steps == k else height))),
-    )
-    template = generalise(nest, homes, arguments)
-    tiles, tasks = tiled(nest, sizes, arguments)
-    epilogue = Width(lanes, columns, has_body=n >= columns, has_tail=n % columns != 0 or is_symmetric)
-    kernel = ProductKernel(
-        template,
-        tiles,
-        product,
-        strip,
-        columns,
-        line,
-        cut,
-        blocking,
-        left,
-        unrolled,
-        has_odd_steps,
-        transposes,
-        is_symmetric,
-        epilogue,
-    )
-    return Launch(kernel, tuple(arguments), tasks, work)
+    return sizes
 
 
 def _after(nest: Nest, axis: int) -> range:
@@ -127,15 +128,6 @@ def _after(nest: Nest, axis: int) -> range:
 
 def _strides(nest: Nest, factor: int) -> tuple[int, ...]:
     return nest.accesses[nest.loads[factor].access].strides
-
-
-def _reading_left(nest: Nest, product: Contraction, cut: int, is_reread: bool) -> Literal["packed", "flat", "strided"]:
-    """Where it lies, unless each step of a strip would take another cache line, for panel after panel."""
-    strides, itemsize = _strides(nest, product.left), nest.body[product.left].dtype.itemsize
-    if is_reread and strides[product.m] == itemsize and abs(strides[-1]) > 64:
-        return "packed"
-    is_flat = all(strides[axis - 1] == strides[axis] * nest.extents[axis] for axis in _after(nest, cut))
-    return "flat" if is_flat else "strided"
 
 
 def _is_symmetric(nest: Nest, product: Contraction) -> bool:
