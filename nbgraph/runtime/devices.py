@@ -27,7 +27,7 @@ def split_on(device: Device, nest: Nest, scratch: int) -> tuple[list[Nest], int]
     if not (nest.serial or find_contraction(nest)):
         return split_reductions(nest, chunks_on(device), scratch)
     if device.kind == "cpu":
-        return [nest], 0
+        return ([nest], 0) if nest.serial else split_reductions(nest, strategy.product_chunks, scratch)
     from nbgraph.runtime import cuda
 
     return cuda.split_on(device, nest, scratch)

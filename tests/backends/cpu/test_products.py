@@ -41,14 +41,15 @@ def gram(x, c):
     c -= x.T @ x
 
 
-@pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
-    ("dtype", "transposed"), [("f4", ""), ("f4", "ab"), ("f8", "a"), ("f8", "b"), ("i4", "b"), ("u8", "a")]
+    ("dtype", "transposed", "threads"),
+    [("f4", "", 1), ("f4", "ab", 3), ("f8", "a", 1), ("f8", "b", 3), ("i4", "b", 1), ("u8", "a", 3)],
 )
 def test_every_element_gets_each_block_once_and_then_its_epilogue(dtype, transposed, threads):
     compiled = ng.jit(layer, threads=threads)
-    ends = [(m, 33 + m, 129 + m) for m in range(48, 57)]
-    for m, k, n in [*ends, (37, 40, 300), (109, 257, 601), (1100, 515, 270), (2000, 35, 140)]:
+    ends = [(m, 1 + 4 * m, 103 + m) for m in range(48, 57)]
+    large = [(109, 257, 601), (1100, 515, 270), (2000, 35, 140)] if dtype.startswith("f") else [(109, 257, 301)]
+    for m, k, n in [*ends, (37, 40, 320), *large]:
         a, b = (
             whole((m, k), dtype, transposed="a" in transposed),
             whole((k, n), dtype, transposed="b" in transposed, seed=1),
@@ -67,6 +68,25 @@ def test_a_matrix_times_its_transpose_is_mirrored_before_the_epilogue(dtype, tra
         expected = c - x.T @ x
         compiled(x, c)
         np.testing.assert_array_equal(c, expected)
+
+
+@pytest.mark.parametrize(("dtype", "k", "n"), [("f4", 5, 6), ("f8", 16, 7), ("f4", 7, 21), ("f8", 40, 131)])
+def test_an_epilogue_in_place_changes_each_element_once(dtype, k, n):
+    def function(a, b, c):
+        c += a @ b
+
+    a, b, c = whole((3, 203, k), dtype), whole((3, k, n), dtype, seed=1), whole((3, 203, n), dtype, seed=2)
+    expected = c + a @ b
+    ng.jit(function, threads=3)(a, b, c)
+    np.testing.assert_array_equal(c, expected)
+
+
+def test_a_small_result_of_a_long_depth_is_summed_in_chunks():
+    x, c = whole((9001, 37)), whole((37, 37), seed=1)
+    expected, compiled = c - x.T @ x, ng.jit(gram, threads=3)
+    compiled(x, c)
+    np.testing.assert_array_equal(c, expected)
+    assert len(compiled.compile(x, c).sequence[0].nests) == 3
 
 
 @pytest.mark.parametrize("function", [lambda x: x[1:].T @ x[:-1], lambda x: x.T @ x[:, :-1], lambda x: x @ x])

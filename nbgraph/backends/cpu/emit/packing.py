@@ -69,17 +69,17 @@ def pack_left(kernel: ProductKernel, block: Block, rows: Bounds, packed: Pointer
 def pack_right(kernel: ProductKernel, block: Block, columns: Bounds, packed: Pointer) -> None:
     load, spacing = factor(kernel, kernel.product.right), block.scope.word(kernel.blocking.panel_bytes)
     if kernel.line is None and not kernel.transposing:
-        _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.width)
+        _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.panel)
         return
     panel, pack = Variable(packed), _transpose_panel if kernel.transposing else _copy_lines
-    with packed.code.loop(*columns, kernel.width.wide) as column:
+    with packed.code.loop(*columns, kernel.panel.wide) as column:
         pack(kernel, block, load, (column, columns[1]), panel.value)
         panel.value += spacing
 
 
 def _copy_lines(kernel: ProductKernel, block: Block, load: Load, columns: Bounds, panel: Pointer) -> None:
     """A panel's columns run on from one line to the next."""
-    product, code, (column, stop), count = kernel.product, panel.code, columns, kernel.width.wide
+    product, code, (column, stop), count = kernel.product, panel.code, columns, kernel.panel.wide
     assert product.lines is not None and kernel.line is not None
     length, row_bytes = block.scope.word(kernel.line), count * load.dtype.itemsize
     lines = column // length, (minimum(column + count, stop) - 1) // length + 1
@@ -102,12 +102,12 @@ def _transpose_panel(kernel: ProductKernel, block: Block, load: Load, columns: B
     """Takes a piece of each column at a time, for one register of columns. Past the last it repeats that one."""
     assert kernel.transposing is not None
     axis, itemsize, (column, stop), piece = kernel.cut, load.dtype.itemsize, columns, kernel.transposing.narrow
-    with panel.code.loop(0, kernel.width.wide, kernel.width.narrow) as first:
-        indices = [minimum(column + first + i, stop - 1) for i in range(kernel.width.narrow)]
+    with panel.code.loop(0, kernel.panel.wide, kernel.panel.narrow) as first:
+        indices = [minimum(column + first + i, stop - 1) for i in range(kernel.panel.narrow)]
         for point in block.scope.vector_loop(axis, block.bounds[axis], kernel.transposing):
             pieces, step = (
                 [point.at(kernel.product.n, i).load(load) for i in indices],
                 point.indices[axis] - block.bounds[axis][0],
             )
             for i, row in enumerate(transposed([concatenate(pieces[j::piece]) for j in range(piece)])):
-                (panel + ((step + i) * kernel.width.wide + first) * itemsize).store(row)
+                (panel + ((step + i) * kernel.panel.wide + first) * itemsize).store(row)

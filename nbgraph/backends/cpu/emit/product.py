@@ -11,6 +11,7 @@ import functools
 import operator
 from collections.abc import Iterator
 
+from nbgraph.backends.cpu.emit.lanes import Lanes
 from nbgraph.backends.cpu.emit.packing import Block, factor, pack_left, pack_right
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.emit.strips import Memory, Part, Walk, call_strips
@@ -98,13 +99,11 @@ class _ProductEmitter:
     def _finish(self, scope: Scope, rows: Bounds, columns: Bounds, sums: Pointer) -> None:
         """Of a symmetric product, a sum above the diagonal serves two elements, and one below it none."""
         kernel, m, itemsize = self.kernel, self.product.m, self.dtype.itemsize
-        narrow, panel, has_body, has_tail, _ = kernel.width
-        width = Width(narrow, panel & -panel, has_body, has_tail or kernel.is_symmetric)
         scope.compute()
         with scope.loop(m, rows) as row:
             start = maximum(columns[0], row.indices[m]) if kernel.is_symmetric else columns[0]
             first = sums + (row.indices[m] - rows[0]) * self.pitch + (start - columns[0]) * itemsize
-            finish_row(kernel, row, (start, columns[1]), width, first)
+            finish_row(kernel, row, (start, columns[1]), kernel.width, first)
         if kernel.is_symmetric:
             with scope.loop(m, (maximum(columns[0], rows[0]), columns[1])) as row:
                 first = sums + (row.indices[m] - columns[0]) * itemsize
@@ -112,7 +111,7 @@ class _ProductEmitter:
                     kernel,
                     row,
                     (rows[0], minimum(rows[1], row.indices[m])),
-                    width._replace(has_body=False),
+                    kernel.width._replace(wide=kernel.width.narrow),
                     first,
                     self.pitch,
                 )
@@ -130,10 +129,23 @@ def finish_row(
     result, axis = kernel.product.result, kernel.product.n
     dtype = kernel.template.body[result].dtype
     stride = dtype.itemsize if spacing is None else spacing
-    row.compute()
-    for point in row.vector_loop(axis, columns, width):
+    (start, stop), stores = columns, kernel.template.stores
+
+    def computed(point: Scope) -> Scope:
         assert point.lanes is not None
-        (sums,) = point.lanes.load(first + (point.indices[axis] - columns[0]) * stride, dtype, stride)
+        (sums,) = point.lanes.load(first + (point.indices[axis] - start) * stride, dtype, stride)
         point.values[result] = point.machine.number(sums)
         point.compute()
-        point.store(*kernel.template.stores)
+        return point
+
+    row.compute()
+    if not width.backs_up:
+        for point in row.vector_loop(axis, columns, width):
+            computed(point).store(*stores)
+        return
+    # The last vector is computed before the others overwrite anything, so it may store some elements a second time.
+    lanes = Lanes(row.code, axis, width.wide)
+    last = computed(row.at(axis, stop - width.wide, lanes))
+    with row.code.loop(start, stop - width.wide, width.wide) as index:
+        computed(row.at(axis, index, lanes)).store(*stores)
+    last.store(*stores)

@@ -51,7 +51,7 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
     memory, part = Memory(*map(bases.pointer, range(3))), Part(*map(arguments.__getitem__, range(given)))
     rows, *depth = (Walk(arguments[given + 2 * i], arguments[given + 2 * i + 1]) for i in range(1 + kernel.walks))
     if kernel.step is not None:
-        depth[-1] = Walk(depth[-1].length, code.word(kernel.step))
+        depth[-1] = Walk(depth[-1].length if kernel.depth is None else code.word(kernel.depth), code.word(kernel.step))
     row_bytes = columns * dtype.itemsize
 
     def strip(row: Vector, count: int, turns: Sequence[int]) -> None:
@@ -62,17 +62,17 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
             lefts = [memory.left + minimum(row + i, rows.length - 1) * rows.stride for i in range(count)]
         with code.loop(maximum(row + part.skipped, 0) // columns, (part.width + columns - 1) // columns) as panel:
             cells = [memory.sums + (row + i) * part.pitch + panel * row_bytes for i in range(count)]
-            for cell in cells:
+            for cell in cells if kernel.depth is None else ():
                 cell.prefetch()
             sums = [Variable(code.constant(0, dtype, columns)) for _ in lefts]
             ahead = memory.left + (row + count + (panel & 7)) * rows.stride  # each panel fetches one of the next rows
             for step, offset, is_second in _steps(depth, turns, code.word(0), code.word(0)):
-                if is_second and not kernel.is_packed:
+                if is_second and not kernel.is_packed and kernel.depth is None:
                     (ahead + offset).prefetch()
                 right = (memory.panels + panel * part.panel_bytes + step * row_bytes).load(dtype, columns)
                 for start, total in zip(lefts, sums, strict=True):
                     total.value = fma((start + offset).load(dtype), right, total.value)
-            with code.when(part.adds != 0):
+            with code.when((part.adds != 0) & (kernel.depth is None)):
                 for cell, total in zip(cells, sums, strict=True):
                     total.value += cell.load(dtype, columns)
             for cell, total in zip(cells, sums, strict=True):
@@ -85,7 +85,12 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
         split -= select((rest > 0) & (rest + kernel.rows <= 2 * _SHORT_STRIP), minimum(split, kernel.rows), 0)
     with code.loop(0, split, kernel.rows) as row:
         # At a stride that only the launch knows, LLVM would keep an address for each row and each unrolled step.
-        strip(row, kernel.rows, [1] if kernel.step is None or dtype.kind != "f" else [_UNROLLED_STEPS, 1])
+        is_unrolled = kernel.step is not None and dtype.kind == "f"
+        strip(
+            row,
+            kernel.rows,
+            [kernel.depth] if is_unrolled and kernel.depth else [_UNROLLED_STEPS, 1] if is_unrolled else [1],
+        )
     with code.loop(split, rows.length, _SHORT_STRIP) as row:
         strip(row, _SHORT_STRIP, [1])
 
@@ -104,5 +109,5 @@ def _steps(
         return
     start = code.word(0)
     for count in turns:
-        with code.loop(start, start := length & -count, count) as index:
+        with code.loop(start, start := length - length % count, count) as index:
             yield from ((step * length + index + i, offset + (index + i) * stride, i == 1) for i in range(count))

@@ -20,7 +20,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
     Width,
     staged_lines,
 )
-from nbgraph.backends.cpu.strategy.product import product_launch
+from nbgraph.backends.cpu.strategy.product import product_chunks, product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
 from nbgraph.backends.cpu.strategy.thin import thin_launch
 from nbgraph.backends.cpu.target import Target
@@ -47,6 +47,7 @@ __all__ = [
     "Width",
     "chunks",
     "launch_of",
+    "product_chunks",
     "staged_lines",
 ]
 

@@ -96,6 +96,7 @@ class StripKernel(NamedTuple):
     is_packed: bool  # the left factor. If not, it is read where it lies
     walks: int  # the loops in which that goes through a block
     step: int | None  # its stride in the last of them, if that is known
+    depth: int | None  # if the whole of it is so short that it is written out
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ class ProductKernel:
     line: Argument | None  # the columns in each of the product's lines. In the template, `n` has those of all lines
     cut: int  # a packed block takes one index of each depth axis before this one, and all of those after it
     blocking: Blocking
-    width: Width  # of a panel
+    panel: Width
+    width: Width  # of the epilogue
     transposing: Width | None  # along the depth, if the right factor is packed by transposing it in registers
     is_symmetric: bool  # whether the sums below the diagonal are taken from above it
 

@@ -18,7 +18,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import Contraction
-from nbgraph.loops.template import Arguments, generalise
+from nbgraph.loops.template import Arguments, generalise, is_baked
 
 _LONGEST_STRIP = 8  # each row takes an address register
 _DEEPEST = 256
@@ -28,6 +28,7 @@ _GROUP_BYTES = 8 << 10  # of sums, which the epilogue finds in the first cache
 _TRANSPOSED_STRIPS = 8  # in a group whose rows are read or written as vectors
 _PADDING = 3  # steps, into which packing may overshoot. They also spread the panels over the sets of the cache
 _SHALLOWEST_SYMMETRIC = 64
+_MOST_PARTIAL_SUMS, _MOST_CHUNKS = 1 << 16, 64
 _TASKS_OF_A_THREAD = 2
 _PACKING_ROWS, _REREADING_COLUMNS = 12, 4
 """What a task pays for reading its factors, as if it had so many more rows and columns."""
@@ -50,8 +51,9 @@ def product_launch(
     work = nest.volume(range(len(nest.extents))) * itemsize / 4
     sizes = _task(nest, product, strips, steps, work, threads)
 
-    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > 2 * strips.columns and _is_symmetric(nest, product)
-    width = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
+    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and _is_symmetric(nest, product)
+    panel = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
+    width = _epilogue(panel, n, sizes[product.n], is_symmetric)
     right, transposing = _strides(nest, product.right), None
     if line is None and inner == 1 and right[cut] == itemsize != right[product.n]:
         transposing = Width(piece, piece, has_body=True, has_tail=nest.extents[cut] % piece != 0)
@@ -72,8 +74,19 @@ def product_launch(
     )
     template = generalise(nest, homes, arguments)
     tiles, tasks = tiled(nest, sizes, arguments)
-    kernel = ProductKernel(template, tiles, product, strips, line, cut, blocking, width, transposing, is_symmetric)
+    kernel = ProductKernel(
+        template, tiles, product, strips, line, cut, blocking, panel, width, transposing, is_symmetric
+    )
     return Launch(kernel, tuple(arguments), tasks, work)
+
+
+def product_chunks(rows: int, length: int, _walks_columns: bool) -> int:
+    """Threads share a small result of a long depth by parts of the depth, for then each reads only its own."""
+    return (
+        min(length // (2 * _DEEPEST), _MOST_PARTIAL_SUMS // rows, _MOST_CHUNKS)
+        if length >= 32 * _DEEPEST and rows <= 64**2
+        else 1
+    )
 
 
 def _strips(nest: Nest, product: Contraction, cut: int, target: Target) -> StripKernel:
@@ -87,10 +100,21 @@ def _strips(nest: Nest, product: Contraction, cut: int, target: Target) -> Strip
     rows, columns = min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP), lanes * vectors
     # Where it lies, each step of a transposed strip would take another cache line, for panel after panel.
     if n > 2 * columns and strides[product.m] == dtype.itemsize and abs(strides[-1]) > 64:
-        return StripKernel(dtype, rows, columns, is_packed=True, walks=1, step=rows * dtype.itemsize)
+        return StripKernel(dtype, rows, columns, is_packed=True, walks=1, step=rows * dtype.itemsize, depth=None)
     is_flat = all(strides[axis - 1] == strides[axis] * nest.extents[axis] for axis in _after(nest, cut))
     step = strides[-1] if is_flat and abs(strides[-1]) == dtype.itemsize else None
-    return StripKernel(dtype, rows, columns, is_packed=False, walks=1 if is_flat else len(strides) - cut, step=step)
+    depth = nest.extents[cut] if product.depth == (cut,) and step and is_baked(nest, cut) else None
+    walks = 1 if is_flat else len(strides) - cut
+    return StripKernel(dtype, rows, columns, is_packed=False, walks=walks, step=step, depth=depth)
+
+
+def _epilogue(panel: Width, n: int, size: int, is_symmetric: bool) -> Width:
+    """Masked stores are slow, so the last vector backs up if that keeps it inside the last task's columns."""
+    wide, last = panel.wide & -panel.wide, (n - 1) % size + 1
+    if is_symmetric or n % wide == 0 or last < min(panel.narrow, n):
+        return Width(panel.narrow, wide, has_body=True, has_tail=is_symmetric or n % wide != 0)
+    lanes = min(wide, 1 << last.bit_length() - 1)
+    return Width(lanes, lanes, has_body=True, has_tail=True, backs_up=True)
 
 
 def _task(
