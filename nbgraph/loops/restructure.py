@@ -116,6 +116,8 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
         return [nest], 0
     length = -(-inner[0] // wanted)
     length += -length % 64 if length > 64 else 0  # whole vectors and cache lines
+    while inner[0] % length == 1:  # the last chunk's axis would vanish, and leave its reduction none
+        length += 1
     whole, rest = divmod(inner[0], length)
     count = whole + bool(rest)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from nbgraph.backends.cache import cached
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
 from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, Kernel, ProductKernel, launch_of
+from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
 from nbgraph.loops.nest import Nest

@@ -89,6 +89,12 @@ def test_a_small_result_of_a_long_depth_is_summed_in_chunks():
     assert len(compiled.compile(x, c).sequence[0].nests) == 3
 
 
+@pytest.mark.parametrize("vectors", [(), (2,), (9,)])
+def test_one_step_more_than_whole_chunks(vectors):
+    a, b = whole((*vectors, 9217)), whole((9217, 14), seed=1)
+    np.testing.assert_array_equal(ng.jit(product)(a, b), a @ b)
+
+
 @pytest.mark.parametrize("function", [lambda x: x[1:].T @ x[:-1], lambda x: x.T @ x[:, :-1], lambda x: x @ x])
 def test_other_views_of_one_matrix_are_not_mirrored(function):
     x = whole((140, 140))
