@@ -4,6 +4,7 @@ It is a kernel of its own, which those of products call. So they share its compi
 vector registers with whatever LLVM hoists out of the packing and the epilogue.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
     rows, *depth = (Walk(arguments[given + 2 * i], arguments[given + 2 * i + 1]) for i in range(1 + kernel.walks))
     if kernel.step is not None:
         depth[-1] = Walk(depth[-1].length if kernel.depth is None else code.word(kernel.depth), code.word(kernel.step))
-    row_bytes = columns * dtype.itemsize
+    row_bytes, lanes = columns * dtype.itemsize, columns & -columns  # LLVM would spill vectors of three registers
+    places = range(0, row_bytes, lanes * dtype.itemsize)
 
     def strip(row: Vector, count: int, turns: Sequence[int]) -> None:
         """Past the last row it repeats that row, into a part of the sums that nobody reads."""
@@ -61,20 +63,22 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
         else:
             lefts = [memory.left + minimum(row + i, rows.length - 1) * rows.stride for i in range(count)]
         with code.loop(maximum(row + part.skipped, 0) // columns, (part.width + columns - 1) // columns) as panel:
-            cells = [memory.sums + (row + i) * part.pitch + panel * row_bytes for i in range(count)]
+            corner = memory.sums + row * part.pitch + panel * row_bytes
+            cells = [corner + i * part.pitch + place for i in range(count) for place in places]
             for cell in cells if kernel.depth is None else ():
                 cell.prefetch()
-            sums = [Variable(code.constant(0, dtype, columns)) for _ in lefts]
+            sums = [Variable(code.constant(0, dtype, lanes)) for _ in cells]
             ahead = memory.left + (row + count + (panel & 7)) * rows.stride  # each panel fetches one of the next rows
             for step, offset, is_second in _steps(depth, turns, code.word(0), code.word(0)):
                 if is_second and not kernel.is_packed and kernel.depth is None:
                     (ahead + offset).prefetch()
-                right = (memory.panels + panel * part.panel_bytes + step * row_bytes).load(dtype, columns)
-                for start, total in zip(lefts, sums, strict=True):
+                packed = memory.panels + panel * part.panel_bytes + step * row_bytes
+                rights = [(packed + place).load(dtype, lanes) for place in places]
+                for (start, right), total in zip(itertools.product(lefts, rights), sums, strict=True):
                     total.value = fma((start + offset).load(dtype), right, total.value)
             with code.when((part.adds != 0) & (kernel.depth is None)):
                 for cell, total in zip(cells, sums, strict=True):
-                    total.value += cell.load(dtype, columns)
+                    total.value += cell.load(dtype, lanes)
             for cell, total in zip(cells, sums, strict=True):
                 cell.store(total.value)
 
