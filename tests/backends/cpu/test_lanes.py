@@ -146,6 +146,11 @@ def test_lanes_in_folded_order_keep_their_indices(length):
     assert_writes_like(ng.jit(function), function, lambda: (x, noise(length, dtype="float32")))
 
 
+@pytest.mark.parametrize("length", [3, 4, 5, 7, 8, 9, 33])
+def test_half_a_register_of_lanes_is_not_folded(length):
+    assert_compiles(lambda x: (x[::2] * x[1::2]).astype(np.int8), noise(2 * length, dtype="float32") * 4)
+
+
 @pytest.mark.parametrize("start", [0, 1])
 def test_a_large_result_goes_past_the_caches_at_any_alignment(start):
     def function(x, out):

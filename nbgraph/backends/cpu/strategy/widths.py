@@ -24,7 +24,7 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
     nest, extent, is_known = model.nest, model.nest.extents[axis], is_baked(model.nest, axis)
     accesses: list[Load | Store] = [*nest.loads.values(), *phase.stores]
     shuffles = model.shuffling(accesses, axis)
-    narrow, chains = model.lanes, _chains(model, axis, phase, shuffles)
+    narrow, chains = model.lanes, _chains(model, axis, phase, accesses)
     if nest.serial and model.transposes(axis):
         narrow, chains = min(narrow, MOST_LINES), 1
     if is_known:
@@ -47,20 +47,29 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
     width = Width(wide if is_once else narrow, wide, not is_once, has_tail=True, backs_up=True, rereads=model.rereads)
     if nest.reductions or nest.serial or model.staged(axis)[1] or any(map(shifts_of, accesses)):
         return width
-    return width._replace(streams=_streams(model), is_folded=_gains_by_folding(model, accesses, axis))
+    is_folded = narrow == model.lanes and _gains_by_folding(model, accesses, axis)
+    return width._replace(streams=_streams(model), is_folded=is_folded)
 
 
-def _chains(model: Model, axis: int, phase: Phase, shuffles: float) -> int:
+def _chains(model: Model, axis: int, phase: Phase, accesses: list[Load | Store]) -> int:
     """How many registers of lanes run side by side, to hide each other's latency. A power of two."""
     nest, body = model.nest, model.body_cost(phase)
     if phase.reductions and body <= 8:  # little else hides the latency of the accumulators
         most = 8 if body <= 3 and axis < nest.rows and not model.searches(phase) else 4
         sources = len({nest.body[index].operands[0] for index in phase.reductions})
         return most >> min(sources - 1, 3).bit_length()
-    if shuffles > body or body + shuffles > 300:
+    shuffles = model.shuffling(accesses, axis)
+    if any(cost(nest.body[value]) >= _LONG_FUNCTION for value in model.varying(phase)):
+        return 1 if body > 1000 else 4 if body <= 500 and shuffles < body / 8 else 2  # spills cost less than waiting
+    if body + shuffles > 300:
+        return 1
+    if shuffles and not nest.reductions:
+        sizes = [dtype_of(access, nest.body).itemsize for access in accesses if model.shuffling([access], axis)]
+        is_narrow = 4 * max(sizes) * model.lanes <= model.target.vector_bytes  # four chains just fill a register
+        if (is_narrow and not model.transposes(axis)) or _gains_by_folding(model, accesses, axis):
+            return 4
+    if shuffles > body:
         return 1 if body + shuffles > 60 else 2
-    if shuffles < body / 8 and any(cost(nest.body[value]) >= _LONG_FUNCTION for value in model.varying(phase)):
-        return 4
     return model.target.vector_registers // 8
 
 
