@@ -9,7 +9,7 @@ _WORTH_KEEPING = 8
 
 
 class Phase(NamedTuple):
-    """One loop. It ends with reductions or, if it is the last, with stores, and then it may have no axes."""
+    """One loop. It ends with reductions, with stores or with both. Only the last may have no axes."""
 
     axes: tuple[int, ...]
     values: tuple[int, ...]  # all that it needs, in order, up to the results of earlier phases
@@ -30,6 +30,7 @@ def phases(nest: Nest, most_kept: int = 0) -> tuple[Phase, ...]:
     found: list[Phase] = []
 
     def add(axes: tuple[int, ...], roots: list[int], reductions: tuple[int, ...], stores: tuple[Store, ...]) -> None:
+        roots = [*roots, *(operand for store in stores for operand in store.operands)]
         kept = {value for phase in found for value in phase.recalled}
         earlier = {value for phase in found if phase.axes == axes for value in phase.values}
         recalled = _worth_recalling(nest, roots, earlier, axes) if most_kept and earlier else ()
@@ -37,10 +38,18 @@ def phases(nest: Nest, most_kept: int = 0) -> tuple[Phase, ...]:
         values = nest.needed_for(roots, [*nest.reductions, *recalled])
         found.append(Phase(axes, tuple(values), reductions, stores, recalled))
 
-    for (_, axes), members in sorted(loops.items()):
-        add(axes, [operand for index in members for operand in nest.body[index].operands], tuple(members), ())
-    swept = tuple(sorted(axis for axis in nest.axes_of(nest.stores[0].access) if axis >= nest.rows))
-    add(swept, [operand for store in nest.stores for operand in store.operands], (), nest.stores)
+    pending: dict[tuple[int, ...], list[Store]] = {}
+    for store in nest.stores:
+        swept = tuple(sorted(axis for axis in nest.axes_of(store.access) if axis >= nest.rows))
+        pending.setdefault(swept, []).append(store)
+    for (depth, axes), members in sorted(loops.items()):
+        ready = [store for store in pending.get(axes, ()) if axes and max(depths[x] for x in store.operands) < depth]
+        if ready:  # a result on the way to a reduction is stored while it is at hand
+            pending[axes] = [store for store in pending[axes] if store not in ready]
+        add(axes, [operand for index in members for operand in nest.body[index].operands], tuple(members), tuple(ready))
+    for axes, stores in sorted(pending.items(), reverse=True):
+        if stores:
+            add(axes, [], (), tuple(stores))
     return tuple(found)
 
 

@@ -137,6 +137,7 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
             axes, operands = tuple(axis + 1 for axis in part.axes), tuple(new[operand] for operand in part.operands)
             result = builder.add(Reduce(part.dtype, part.reduction, axes, operands))
             builder.store(Access(scratch, offset + first * strides[0], strides + (0,) * len(inner)), result)
+        builder.copy_stores(replace(nest, stores=loops[0].stores), move)
         return builder.finish()
 
     def on_rows(access: Access) -> Access:
@@ -151,7 +152,7 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
         reduction = REDUCTIONS[op.reduction]
         name = op.reduction if reduction.finds_index else PLAIN_REDUCTIONS[reduction.function]
         joined[index] = joiner.add(Reduce(op.dtype, name, (nest.rows,), tuple(loads)))
-    joiner.copy_stores(nest, on_rows, joined)
+    joiner.copy_stores(replace(nest, stores=last.stores), on_rows, joined)
 
     ragged = [partials(whole, 1, rest)] if rest else []
     if rest > 1 and whole > 1:  # it keeps the axis that counts chunks, so that it can share the others' kernel

@@ -74,27 +74,28 @@ class _Records:
         outputs = self.lowered.makers[tensor].outputs
         return self.vars[next((value for value in outputs if self.lowered.views[value].base is tensor), outputs[0])]
 
-    def _output(self, value: Value, made: Tensor) -> VarRecord:
+    def _output(self, value: Value, stored: Sequence[Tensor]) -> VarRecord:
         """For the step that copies a var into a result, that is where the var lies."""
-        if self.lowered.copied_out.get(made) != value:
+        made = next((tensor for tensor in stored if self.lowered.copied_out.get(tensor) == value), None)
+        if made is None:
             return self.vars[value]
         place = Place(self.buffers[self.works.numbers[made]], self.lowered.results[made])
         return self.vars[value]._replace(place=place, storage="persistent", number=None)
 
-    def _opr(self, node: Node, made: Tensor) -> OprRecord:
+    def _opr(self, node: Node, stored: Sequence[Tensor]) -> OprRecord:
         primitive = node.operation
         roles = primitive.roles(len(node.inputs))
         inputs = [Dependency(role, self.vars[value]) for role, value in zip(roles, node.inputs, strict=True)]
         inputs += (
             Dependency(role, self._var(x), numbers) for role, x, numbers in self.request.settled.get(node.source, ())
         )
-        outputs = tuple(self._output(value, made) for value in node.outputs)
+        outputs = tuple(self._output(value, stored) for value in node.outputs)
         return OprRecord(
             self.request.notes[node.source], primitive.name, type(primitive).__name__, tuple(inputs), outputs
         )
 
     def step(self, work: Work, positions: dict[Work, int]) -> Step:
-        tensor, oprs = work.tensor, tuple(self._opr(node, work.tensor) for node in work.nodes)
+        tensor, oprs = work.tensor, tuple(self._opr(node, work.stored) for node in work.nodes)
         waits = {positions[need] for need in work.needs if need.stream != work.stream}
         reads = tuple(self.buffers[buffer] for buffer in work.reads)
         step = partial(Step, _name(oprs), oprs=oprs, stream=work.stream, reads=reads, waits=tuple(sorted(waits)))
@@ -120,7 +121,8 @@ class _Records:
                 bodies=inlined(tensor, scratch.buffer, [place.buffer for place in places], self.buffers),
                 count=control.count if isinstance(control, While) else None,
             )
-        return step("kernel", outputs=(self.place(self._written(tensor)),), scratch=scratch, nests=work.nests)
+        outputs = tuple(self.place(self._written(each)) for each in work.stored)
+        return step("kernel", outputs=outputs, scratch=scratch, nests=work.nests)
 
     def _written(self, tensor: Tensor) -> View:
         if not isinstance(tensor, Write):

@@ -1,4 +1,4 @@
-"""Lower, fuse, order, place."""
+"""Lower, fuse, order, merge, place."""
 
 from nbgraph.primitives import Node
 from nbgraph.schedule.assembly import assemble
@@ -7,6 +7,7 @@ from nbgraph.schedule.lowering import Lowered
 from nbgraph.schedule.ordering import order
 from nbgraph.schedule.program import Program
 from nbgraph.schedule.request import Request
+from nbgraph.schedule.siblings import Siblings
 from nbgraph.schedule.updates import Updates
 from nbgraph.schedule.work import Works
 
@@ -22,6 +23,9 @@ def schedule(request: Request) -> Program:
         updates.put_after_direct_readers(works.all)
         versions.put_after_readers(works.all)
         ordered = order(works.all, works.sizes)
+        if request.fuses and not lowered.old and (fewer := Siblings(works, ordered).remaining()):
+            works.all, ordered = fewer, order(fewer, works.sizes)
+        works.split()
         if not (outlived := updates.outlived_views(ordered)):
             return assemble(works, ordered)
         refused.update(lowered.makers[view] for view in outlived)

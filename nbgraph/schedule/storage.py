@@ -32,7 +32,7 @@ def dynamic_views(lowered: Lowered) -> set[Value]:
     return {value for value, first in firsts.items() if first in marked}
 
 
-def may_overwrite(nests: Sequence[Nest], buffer: int) -> bool:
+def may_overwrite(nests: Sequence[Nest], buffer: int, result: int) -> bool:
     """Whether each element of the buffer is read only by the iteration that writes the same bytes of the result.
 
     Equal spans are not enough: `x + x.T` would read what it has already overwritten.
@@ -40,11 +40,11 @@ def may_overwrite(nests: Sequence[Nest], buffer: int) -> bool:
     if any(nest.reductions for nest in nests):
         return False
     for nest in nests:
-        (store,) = nest.stores
-        target, itemsize = nest.accesses[store.access], nest.body[store.value].dtype.itemsize
+        stores = ((nest.accesses[store.access], nest.body[store.value].dtype) for store in nest.stores)
+        places = {(x.offset, x.strides, dtype.itemsize) for x, dtype in stores if x.buffer == result}
         for load in nest.loads.values():
             source = nest.accesses[load.access]
-            is_same = (source.offset, source.strides, load.dtype.itemsize) == (target.offset, target.strides, itemsize)
+            is_same = (source.offset, source.strides, load.dtype.itemsize) in places
             if source.buffer == buffer and (load.operands or not is_same):
                 return False
     return True
@@ -55,7 +55,7 @@ def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[
     if isinstance(tensor, Blank):
         return []
     if not isinstance(tensor, Produced):
-        return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer)]
+        return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer, numbers[tensor])]
     if tensor.overwrites is None:
         return []
     view = work.tensor.operands[tensor.overwrites]
@@ -85,6 +85,7 @@ def place_in_arena(
                 continue
             candidates = _victims(work, tensor, numbers) if dying and tensor else []
             victim = next((each for each in candidates if each in dying and sizes[each] == sizes[buffer]), None)
+            dying -= {victim}
             if victim is None:
                 own.append([at, at, sizes[buffer]])
             blocks[buffer] = (work.stream, len(own) - 1) if victim is None else blocks[victim]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nbgraph.graph import Device
+from nbgraph.loops.merging import joined_pieces
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.tensors import Alias, Blank, Given, Produced, Run, Successor, Tensor, Write
 from nbgraph.primitives import Node
@@ -24,6 +25,7 @@ class Work:
     priority: int
     sources: list[Tensor]  # whose elements it reads
     made: list[Tensor] = field(default_factory=list)  # the tensors that it fills, and that have memory of their own
+    stored: list[Tensor] = field(default_factory=list)  # all that its nests store
     nests: tuple[Nest, ...] = ()
     scratch: int | None = None
     reads: tuple[int, ...] = ()
@@ -78,13 +80,19 @@ class Works:
         pieces = list(nests_of(group, number_of))
         nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=lambda node: node.id)
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
-        work.made, scratch = _brought_about(root), next(self._counter)
-        for piece in pieces:
-            split, used = self.lowered.request.split(work.stream, piece, scratch)
-            work.nests += tuple(split)
-            if used:
-                work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))
+        work.made, work.stored = _brought_about(root), [root]
+        work.nests = tuple(joined_pieces(pieces) if work.stream.kind == "cpu" else pieces)
         return work
+
+    def split(self) -> None:
+        """Last of all, each device has its say on the nests."""
+        for work in (each for each in self.all if each.nests):
+            scratch, pieces, work.nests = next(self._counter), work.nests, ()
+            for piece in pieces:
+                nests, used = self.lowered.request.split(work.stream, piece, scratch)
+                work.nests += tuple(nests)
+                if used:
+                    work.scratch, self.sizes[scratch] = scratch, max(used, self.sizes.get(scratch, 0))
 
 
 def _brought_about(tensor: Tensor) -> list[Tensor]:
