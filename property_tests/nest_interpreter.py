@@ -164,7 +164,8 @@ class _Machine:
                 array, key = self._memory(stores[-1])
                 array[key] = value
         self._assert_owned(step, stores)
-        _assert_independent_rows(nest, loads, stores)
+        for buffer in {store.buffer for store in stores}:
+            _assert_independent_rows(nest, loads, [store for store in stores if store.buffer == buffer])
 
     def _load(self, touch, loads):
         if touch.buffer is None:
@@ -192,8 +193,10 @@ def _assert_independent_rows(nest, loads, stores):
     spans = [store.span for store in stores]
     low, high = min(span[0] for span in spans), max(span[1] for span in spans)
     near = [load for load in loads if load.span[0] < high and low < load.span[1]]
-    apart = {*range(nest.rows), *(axis for store in nest.stores for axis in nest.axes_of(store.access))}
+    apart = {*range(nest.rows), *(axis for store in stores for axis, n in enumerate(store.layout.shape) if n > 1)}
     shape = [n if axis in apart and axis not in nest.serial else 1 for axis, n in enumerate(nest.extents)]
+    is_early = nest.reductions and len({nest.accesses[store.access].buffer for store in nest.stores}) > 1
+    assert not (near and is_early), "a later phase may load what an earlier one has overwritten"
     if not (near or nest.serial or len(stores) > 1):
         assert all(store.layout.shape == tuple(shape) and not store.layout.may_repeat for store in stores)
         return

@@ -123,7 +123,7 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
 
     table_bytes = _PARTIAL_BYTES * count * nest.volume(range(nest.rows))
     parts = {index: list(_parts(nest, op)) for index, op in nest.reductions.items()}
-    tables = dict(zip(itertools.chain(*parts.values()), itertools.count(0, table_bytes), strict=False))
+    tables = dict(zip(dict.fromkeys(itertools.chain(*parts.values())), itertools.count(0, table_bytes), strict=False))
 
     def partials(first: int, number: int, extent: int) -> Nest:
         def move(access: Access) -> Access:

@@ -1,5 +1,6 @@
 """The host as a memory domain."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,13 @@ from nbgraph.runtime.domains import Keep, Mark
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import Recorder, array_at, operands_of
 from nbgraph.schedule import Program, Step
+
+_running = threading.local()
+
+
+def _poll() -> None:
+    """Signals reach only the main thread, so a loop on another stream must ask whether its run has failed."""
+    _running.poll()
 
 
 def _no_call(*arguments: object) -> None:
@@ -31,7 +39,7 @@ class Host:
 
     def compile(self, steps: Sequence[Step]) -> Recording:
         rows = tuple(self._recorder.rows(steps))
-        return Recording(rows, 0, (), (), "tuple", self._threads, is_long(rows), (self._recorder.kernels,))
+        return Recording(rows, 0, (), (), "tuple", self._threads, is_long(rows), (self._recorder.kernels,), poll=_poll)
 
     def allocate(self, base: int, nbytes: int) -> np.ndarray:
         return aligned_bytes(nbytes)
@@ -47,7 +55,11 @@ class Host:
         return on_host(array)
 
     def run(self, kernels: Recording, table: Sequence[Any], poll: Callable[[], None]) -> None:
-        self._entry.run(kernels, table)
+        outer, _running.poll = getattr(_running, "poll", None), poll
+        try:
+            self._entry.run(kernels, table)
+        finally:
+            _running.poll = outer
 
     def act(self, step: Step, table: Sequence[Any], keep: Keep) -> np.ndarray | None:
         action, operands = step.action, operands_of(step, table)

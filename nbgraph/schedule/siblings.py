@@ -12,9 +12,13 @@ from collections.abc import Iterable, Sequence
 from nbgraph.loops.merging import LARGEST_MERGED, merged, total_cost, without_stores
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
+from nbgraph.primitives import Forward, Input
 from nbgraph.schedule.work import Work, Works
 
 _MOST_ACCESSES = 48
+_BOUND_BY_WORK = 128
+"""Two kernels that cost more than this gain only if they share much of their work."""
+
 _FEW_STEPS = 64
 _WORTH_SHARING = 1 << 14
 """In a long program, only nests of so many points are merged. That keeps compiling quick, and turns of a loop alike."""
@@ -58,6 +62,8 @@ class Siblings:
     def _can_merge(self, work: Work) -> bool:
         if len(work.nests) != 1 or work.stream.kind != "cpu":
             return False
+        if isinstance(self._works.lowered.makers[work.tensor].operation, Input | Forward):  # the user asked for a step
+            return False
         return self._is_short or math.prod(work.nests[0].extents) >= _WORTH_SHARING
 
     def _try(self, a: Work, b: Work) -> None:
@@ -66,9 +72,7 @@ class Siblings:
         if a in map(self._host, self._followers[b]):
             a, b = b, a
         (first,), (second,) = a.nests, b.nests
-        if (first.reductions and second.reductions and (find_contraction(first) or find_contraction(second))) or (
-            not self._is_short and total_cost(first) + total_cost(second) > LARGEST_MERGED // 2
-        ):
+        if first.reductions and second.reductions and (find_contraction(first) or find_contraction(second)):
             return
         nest = None if self._has_detour(a, b) or self._has_detour(b, a) else merged(first, second)
         if nest is not None and self._is_better(nest, a, b):
@@ -89,6 +93,9 @@ class Siblings:
         """It must save traffic, and run as each part would have: in tiles, in chunks, or on rows enough for threads."""
         parts, split = (*a.nests, *b.nests), self._works.lowered.request.split
         if total_cost(nest) > LARGEST_MERGED or len(nest.accesses) > _MOST_ACCESSES:
+            return False
+        costs = sorted(map(total_cost, parts))
+        if costs[0] > _BOUND_BY_WORK and total_cost(nest) > costs[1] + costs[0] // 2:
             return False
         volume = max(math.prod(part.extents[: part.rows] if find_contraction(part) else part.extents) for part in parts)
         if volume > _WORTH_SHARING and (sum(map(_traffic, parts)) - _traffic(nest)) * 8 < volume:

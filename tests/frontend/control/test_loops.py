@@ -238,7 +238,11 @@ import signal
 import numpy as np
 import nbgraph as ng
 
-spin = ng.jit(lambda x: ng.while_loop(lambda x: x.sum() > 0, lambda x: x * 1.0, x))
+def endless(x):
+    x = ng.ops.copy(x + 0, {device!r})
+    return ng.while_loop(lambda x: x.sum() > 0, lambda x: x * 1.0, x)
+
+spin = ng.jit(endless)
 spin(-np.ones(3))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
@@ -250,9 +254,12 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
-def test_ctrl_c_stops_an_endless_loop():
+@pytest.mark.parametrize("device", ["cpu", "cpu:0:1"])
+def test_ctrl_c_stops_an_endless_loop(device):
     root = Path(ng.__file__).parent.parent
-    with subprocess.Popen([sys.executable, "-c", ENDLESS], cwd=root, stdout=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS.format(device=device)], cwd=root, stdout=subprocess.PIPE, text=True
+    ) as child:
         try:
             assert child.stdout.readline() == "spinning\n"
             time.sleep(0.3)

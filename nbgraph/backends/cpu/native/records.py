@@ -7,7 +7,7 @@ number of calls at once.
 
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -84,6 +84,7 @@ class Recording:
     threads: int
     releases_gil: bool
     libraries: tuple[object, ...]  # keeps the kernels linked
+    poll: Callable[[], object] | None = field(default=None, kw_only=True)  # may stop a long loop, by raising
 
 
 @dataclass(frozen=True)

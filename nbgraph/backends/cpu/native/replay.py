@@ -81,6 +81,10 @@ def replay(code: Code, recording: RecordingRow, bases: Pointer, owners: Objects,
         with code.branch(status == _POLL, likely=False) as (polling, arrived):
             with polling:
                 segments.leave_if(code.call("PyErr_CheckSignals", I32) != 0)
+                with code.when(~recording.poll.equals(Object.known(code, "None"))):
+                    answer = recording.poll.call(code.null, 0)
+                    segments.leave_if(answer.is_null)
+                    answer.release()
             with arrived:
                 step = cursor.step
                 finished.value = step.operation == Operation.END

@@ -85,6 +85,7 @@ class RecordingRow(Struct):
     returns = Integer()
     assemble = Reference(Object)
     releases_gil = Integer()
+    poll = Reference(Object)
     allocates = Integer()  # whether the results are dense, as they must be unless they are given
 
 
@@ -208,6 +209,7 @@ def _encode(recording: records.Recording) -> Table:
         results=Table(*map(_result_row, recording.results)),
         returns=returns,
         assemble=recording.returns,
+        poll=recording.poll,
         releases_gil=bool(recording.releases_gil),
         allocates=all(map(_is_dense, recording.results)),
     )
