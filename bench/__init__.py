@@ -1,1 +1,1 @@
-"""The benchmark: nbgraph against NumPy on ordinary programs. Run it with `python bench/run.py`."""
+"""The benchmark: nbgraph against NumPy and its peers on ordinary programs. Run it with `python bench/run.py`."""

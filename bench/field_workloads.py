@@ -7,12 +7,14 @@ import numpy as np
 
 from bench.workloads import F32, F64, normal, uniform
 
+TAPS = 15
+
 
 def fir_decimate(xp, signal, taps):
     """A low-pass filter that keeps every second sample."""
-    length = signal.shape[0] - taps.shape[0] + 1
+    length = signal.shape[0] - TAPS + 1
     filtered = taps[0] * signal[:length:2]
-    for k in range(1, taps.shape[0]):
+    for k in range(1, TAPS):
         filtered = filtered + taps[k] * signal[k : k + length : 2]
     return filtered
 
@@ -47,7 +49,7 @@ def game_of_life(xp, alive):
     cells = xp.astype(alive, xp.uint8)
     rows = cells + xp.roll(cells, 1, axis=0) + xp.roll(cells, -1, axis=0)
     neighbours = rows + xp.roll(rows, 1, axis=1) + xp.roll(rows, -1, axis=1) - cells
-    alive = (neighbours == 3) | (alive & (neighbours == 2))
+    alive = xp.equal(neighbours, 3) | (alive & xp.equal(neighbours, 2))
     return alive, xp.sum(alive)
 
 
@@ -133,34 +135,44 @@ def asian_option(xp, shocks):
     return 0.95 * xp.mean(payoff), xp.sum(knocked_out)
 
 
-def drawn(draw):
-    return lambda: draw(np.random.default_rng(0))
+def photograph():
+    return (np.random.default_rng(0).integers(0, 256, (719, 1279, 3), np.uint8),)
 
 
-def kalman_arguments(rng, filters=5003):
+def board():
+    return (np.random.default_rng(0).random((1001, 1203)) < 0.3,)
+
+
+def price_table():
+    return (np.asfortranarray(np.random.default_rng(0).uniform(90.0, 110.0, (2521, 47))),)
+
+
+def trackers(filters=5003):
+    rng = np.random.default_rng(0)
     root = rng.standard_normal((filters, 4, 4))
     motion, sensor = np.eye(4) + 0.1 * np.eye(4, k=2), np.array([1.0, 0.5, 0.0, 0.0])
     return rng.standard_normal((filters, 4)), root @ root.mT, motion, 0.01 * np.eye(4), sensor, rng.random(filters)
 
 
-def particle_arguments(rng, particles=20011):
+def fluid(particles=20011):
+    rng = np.random.default_rng(0)
     neighbours = (np.arange(particles)[:, None] + rng.integers(1, 500, (particles, 13))) % particles
     return rng.uniform(0.0, 3.0, (particles, 3)), neighbours
 
 
 FIELD_WORKLOADS = {
-    "fir_decimate": (fir_decimate, normal(F32, 1_000_003, 15)),
+    "fir_decimate": (fir_decimate, normal(F32, 1_000_003, TAPS)),
     "fm_demodulate": (fm_demodulate, normal(F32, 2 * 250_007)),
-    "rgb_to_yuv": (rgb_to_yuv, drawn(lambda rng: (rng.integers(0, 256, (719, 1279, 3), np.uint8),))),
+    "rgb_to_yuv": (rgb_to_yuv, photograph),
     "colour_edges": (colour_edges, uniform(F32, (481, 641, 3), low=0.0, high=1.0)),
-    "game_of_life": (game_of_life, drawn(lambda rng: (rng.random((1001, 1203)) < 0.3,))),
+    "game_of_life": (game_of_life, board),
     "column_summary": (column_summary, uniform(F64, (50021, 13))),
-    "correlation": (correlation, drawn(lambda rng: (np.asfortranarray(rng.uniform(90.0, 110.0, (2521, 47))),))),
+    "correlation": (correlation, price_table),
     "mixture_posterior": (mixture_posterior, uniform(F64, (30011, 2), (5, 2), (5, 2), 5)),
-    "kalman_bank": (kalman_bank, drawn(kalman_arguments)),
+    "kalman_bank": (kalman_bank, trackers),
     "adam_step": (adam_step, uniform(F32, (785, 513), (513, 785), (785, 513), (785, 513))),
     "great_circle": (great_circle, uniform(F64, (100_003, 2), low=-70.0, high=70.0)),
     "boris_push": (boris_push, normal(F32, *4 * [(100_003, 3)])),
-    "lennard_jones": (lennard_jones, drawn(particle_arguments)),
+    "lennard_jones": (lennard_jones, fluid),
     "asian_option": (asian_option, normal(F64, (2003, 253))),
 }

@@ -10,7 +10,6 @@ import os
 import statistics
 import sys
 import time
-import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ import numpy as np
 
 from bench.check import as_tuple
 from bench.gpu_workloads import SIZES
+from bench.namespaces import torch_namespace
 
 BATCHES = 7
 BATCH_SECONDS = 0.02
@@ -58,10 +58,7 @@ def cupy_engine() -> Engine:
 def torch_engine() -> Engine:
     import torch
 
-    xp = types.ModuleType("torch_as_numpy")
-    names = "abs argmin exp log log1p mean reshape roll sqrt sum tanh where"
-    vars(xp).update({name: getattr(torch, name) for name in names.split()})
-    vars(xp).update(max=torch.amax, maximum=torch.clamp_min, transpose=torch.permute)
+    xp = torch_namespace()
     return Engine(
         lambda function: functools.partial(torch.compile(function, dynamic=False, fullgraph=True), xp),
         lambda array: torch.from_numpy(array).cuda(),

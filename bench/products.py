@@ -1,11 +1,15 @@
-"""Measures matmul beside NumPy's BLAS, typical convolution layers and pools: float32, on one thread."""
+"""Measures matmul beside NumPy's BLAS, typical convolution layers and pools.
+
+The table `squares` covers both precisions, on one thread and on all. The others are in float32, on one thread.
+"""
 
 import argparse
 import functools
+import itertools
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +22,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import numpy as np
 
 import nbgraph as ng
+from bench import scores
+from bench.check import Judge
+from bench.contest import Contest
+from bench.engines import NUMPY, OURS
+from bench.table import markdown
+from bench.worker import CORES
+from bench.workloads import F32, F64, matmul, normal
 from nbgraph.frontend.windows import avg_pool2d, conv2d, max_pool2d
 
 ROUNDS, ROUND_SECONDS = 15, 0.005
+
+SIDES = 64, 128, 256, 512, 1024, 2048
 
 MATMULS = [  # m, k, n, and the factor that is transposed in memory
     (128, 784, 256, ""),
@@ -95,6 +108,33 @@ def matmuls() -> None:
         print(f"{label:40}{theirs:16.1f}{ours:18.1f}")
 
 
+class ProductJudge(Judge):
+    """Checks a few rows, because NumPy takes minutes over a large product in `longdouble`."""
+
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[np.ndarray]) -> None:
+        self.rows = np.linspace(0, len(arguments[0]) - 1, 14, dtype=int)
+        super().__init__(function, [arguments[0][self.rows], np.asfortranarray(arguments[1])])
+
+    def faults(self, answers: Any, slack: float = 1) -> list[str]:
+        return super().faults(answers[self.rows], slack)
+
+
+def squares() -> None:
+    """Each engine has a process of its own here, because the threads of each spin after a call."""
+    titles, rows = ["GFLOP/s"], {}
+    for threads, dtype in itertools.product(sorted({1, len(CORES)}), (F32, F64)):
+        titles += [f"{dtype.__name__}, threads={threads}: BLAS", "nbgraph", "share"]
+        with Contest([OURS, NUMPY], threads) as contest:
+            for (kind, rank), side in itertools.product([("matrix", 2), ("vector", 1)], SIDES):
+                figures = contest.measure(matmul, normal(dtype, (side, side), rank * (side,)), judge=ProductJudge)
+                if failures := [each["reason"] for each in figures["engines"].values() if "status" in each]:
+                    sys.exit(f"{side} square times a {kind} in {dtype.__name__}: {'; '.join(failures)}")
+                speeds = (f"{2e-9 * side ** (rank + 1) / scores.seconds(figures)[name]:.1f}" for name in (NUMPY, OURS))
+                label = f"{side} square @ {kind}"
+                rows.setdefault(label, [label]).extend([*speeds, f"{scores.speed_up(figures):.0%}"])
+    print(markdown(titles, list(rows.values())))
+
+
 def layer(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, *, options: dict[str, Any]) -> Any:
     return np.maximum(conv2d(x, weight, bias, **options), 0)
 
@@ -117,7 +157,7 @@ def pools() -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (matmuls, convolutions, pools)}
+    tables = {table.__name__: table for table in (squares, matmuls, convolutions, pools)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=tables, help="one table, in place of all")
     only = parser.parse_args().only

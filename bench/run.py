@@ -1,134 +1,95 @@
-"""Checks nbgraph's answers against NumPy's on each workload, then compares their speed and memory."""
+"""Checks the answers of nbgraph and its peers on each workload, then compares their speed, first calls and memory."""
 
 import argparse
-import importlib.metadata
+import importlib.util
 import json
-import os
-import platform
-import statistics
-import subprocess
+import shutil
 import sys
-import tempfile
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from bench.workloads import WORKLOADS  # noqa: E402
-from nbgraph.backends.cpu.target import host_target  # noqa: E402
+from bench import machine
+from bench.contest import ROUNDS, SUITES, Contest, Figures
+from bench.engines import ENGINES, OURS
+from bench.scores import best_peer, seconds, speed_up
+from bench.table import report
+from bench.worker import CORES, ROOT, WorkerError
 
-# These can hold OpenBLAS to kernels for an older processor, which would flatter nbgraph.
-UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-STAGE_SECONDS = 300
-ROUNDS = 3  # the two engines take turns, because a shared machine's speed drifts over seconds
-
-COLUMNS = {
-    "NumPy us": "the median time of a call",
-    "nbgraph us": "likewise",
-    "speed-up": "NumPy's time over nbgraph's",
-    "cold ms": "the first call, with an empty cache",
-    "cached ms": "the first call in a second process",
-    "compiled": "the kernels that the second process had to compile",
-    "steps": "the length of the sequence",
-    "arena B": "the arena's size",
-    "bound B": "the peak of live bytes, below which no arena can go",
-    "NumPy temp B": "the peak of a call's allocations beyond its results, by tracemalloc",
-    "nbgraph temp B": "likewise",
-}
-
-
-class WorkloadError(Exception):
-    """A workload crashed, hung or gave a wrong answer."""
-
-
-def run_stage(stage: str, name: str, threads: int | None, cache_folder: str) -> dict[str, Any]:
-    environment = {key: value for key, value in os.environ.items() if key not in UNSET}
-    environment["NBGRAPH_CACHE_DIR"] = cache_folder
-    command = [sys.executable, "-m", "bench.measure", stage, name]
-    if threads:
-        environment["OPENBLAS_NUM_THREADS"] = str(threads)
-        command.append(str(threads))
-    try:
-        output = subprocess.check_output(command, cwd=ROOT, env=environment, text=True, timeout=STAGE_SECONDS)
-    except subprocess.SubprocessError as error:
-        raise WorkloadError(str(error)) from None
-    return json.loads(output.splitlines()[-1])
-
-
-def run_workload(name: str, threads: int | None) -> tuple[float, list[str]]:
-    """The speed-up, and the cells of the workload's row."""
-    with tempfile.TemporaryDirectory(prefix="nbgraph-bench-") as cache_folder:
-        cold = run_stage("cold", name, threads, cache_folder)
-        if cold["faults"]:
-            raise WorkloadError("wrong answer: " + "; ".join(cold["faults"]))
-        rounds = [[run_stage(stage, name, threads, cache_folder) for stage in ("warm", "numpy")] for _ in range(ROUNDS)]
-    warm, plain = (sorted(runs, key=lambda run: run["seconds"])[ROUNDS // 2] for runs in zip(*rounds, strict=True))
-    warm["compiled"] = max(run["compiled"] for run, _ in rounds)
-    speed_up = plain["seconds"] / warm["seconds"]
-    return speed_up, [
-        *(microseconds(stage["seconds"]) for stage in (plain, warm)),
-        f"{speed_up:.2f}",
-        *(f"{stage['first_call'] * 1e3:,.0f}" for stage in (cold, warm)),
-        *(f"{warm[figure]:,}" for figure in ("compiled", "steps", "arena_bytes", "lower_bound_bytes")),
-        *(f"{stage['temporary_bytes']:,}" for stage in (plain, warm)),
-    ]
-
-
-def microseconds(seconds: float) -> str:
-    return f"{seconds * 1e6:,.{2 if seconds < 1e-4 else 0}f}"
-
-
-def print_row(name: str, cells: list[str]) -> None:
-    padded = (cell.rjust(max(len(title), 10)) for title, cell in zip(COLUMNS, cells, strict=False))
-    print(name.ljust(max(map(len, WORKLOADS))), *padded, flush=True)
-
-
-def describe_machine(threads: int | None) -> str:
-    target = host_target()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    versions = (f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "numba", "llvmlite", "nbgraph"))
-    return (
-        f"{target.cpu}, {8 * target.vector_bytes}-bit vectors, {cores} cores, "
-        f"threads: {threads or os.environ.get('NBGRAPH_NUM_THREADS', 'all')}; "
-        f"Python {platform.python_version()}, {', '.join(versions)}"
-    )
+SUITE_OF = {name: suite for suite, workloads in SUITES.items() for name in workloads}
+CHART = ROOT / "docs" / "performance.png"
 
 
 def parse_arguments() -> argparse.Namespace:
-    legend = "\n".join(f"  {title:16}{meaning}" for title, meaning in COLUMNS.items())
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog=f"columns:\n{legend}", formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("names", nargs="*", help=f"the workloads to run, by default all: {', '.join(WORKLOADS)}")
-    parser.add_argument("--threads", type=int, help="for nbgraph and OpenBLAS alike, by default all usable cores")
+    parser = argparse.ArgumentParser(description=__doc__)
+    names = ", ".join([*SUITES, *SUITE_OF])
+    add = parser.add_argument
+    add("names", nargs="*", help=f"the suites or workloads to run, by default all: {names}")
+    add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="beside nbgraph, by default all")
+    add("--pytensor-python", metavar="PATH", help="the interpreter of an environment that has PyTensor")
+    add("--threads", type=int, default=len(CORES), help="for every engine, by default all usable cores")
+    add("--rounds", type=int, default=ROUNDS, help="how many turns each engine has on each workload")
+    add("--no-first-calls", action="store_true", help="leave them out, which saves four processes a workload")
+    add("--save", type=Path, metavar="JSON", help="write the figures there")
+    add("--load", type=Path, metavar="JSON", help="show saved figures, and measure nothing")
+    add("--chart", type=Path, help=f"where to draw it, by default {CHART.relative_to(ROOT)} if everything has run")
     arguments = parser.parse_intermixed_args()
-    if unknown := [name for name in arguments.names if name not in WORKLOADS]:
-        parser.error(f"no workload is named {', '.join(unknown)}: choose from {', '.join(WORKLOADS)}")
-    if arguments.threads is not None and arguments.threads < 1:
-        parser.error("--threads must be 1 or more")
+    if unknown := [name for name in arguments.names if name not in SUITES and name not in SUITE_OF]:
+        parser.error(f"no workload is named {', '.join(unknown)}: choose from {names}")
+    if min(arguments.threads, arguments.rounds) < 1:
+        parser.error("--threads and --rounds must be 1 or more")
+    if arguments.pytensor_python:
+        if not (python := shutil.which(arguments.pytensor_python)):
+            parser.error(f"--pytensor-python: {arguments.pytensor_python} is not a program")
+        arguments.pytensor_python = str(Path(python).absolute())
     return arguments
+
+
+def measure(arguments: argparse.Namespace) -> Figures:
+    names = dict.fromkeys(name for chosen in arguments.names or SUITES for name in SUITES.get(chosen, [chosen]))
+    engines, threads = [name for name in ENGINES if name in (OURS, *arguments.engines)], arguments.threads
+    results: Figures = {"machine": machine.describe(threads), "workloads": {}}
+    results.update(bandwidth=machine.bandwidth(threads), peak_flops=machine.peak_flops(threads))
+    with Contest(engines, threads, arguments.pytensor_python) as contest:
+        results["versions"] = contest.versions
+        for name in names:
+            workload = SUITES[SUITE_OF[name]][name]
+            figures = results["workloads"][name] = contest.measure(*workload, arguments.rounds)
+            figures["suite"] = SUITE_OF[name]
+            if not arguments.no_first_calls:
+                figures["first_calls"] = contest.first_calls(*workload, engines=seconds(figures))
+            ratio = speed_up(figures)
+            print(name, f"{ratio:.2f} times {best_peer(figures)}" if ratio else "", file=sys.stderr, flush=True)
+            if arguments.save:
+                arguments.save.write_text(json.dumps(results, indent=1))
+    return results
+
+
+def is_complete(results: Figures) -> bool:
+    """Only then may it replace the chart in the documentation."""
+    return results["workloads"].keys() == SUITE_OF.keys() and all(map(results["versions"].get, ENGINES))
 
 
 def main() -> int:
     arguments = parse_arguments()
-    print(describe_machine(arguments.threads), end="\n\n")
-    print_row("workload", list(COLUMNS))
-    speed_ups, failed = [], []
-    for name in arguments.names or WORKLOADS:
-        try:
-            speed_up, cells = run_workload(name, arguments.threads)
-        except WorkloadError as error:
-            failed.append(name)
-            print_row(name, [f"FAILED: {error}"])
-        else:
-            speed_ups.append(speed_up)
-            print_row(name, cells)
-    if failed:
+    try:
+        results = json.loads(arguments.load.read_text()) if arguments.load else measure(arguments)
+    except (OSError, json.JSONDecodeError, WorkerError) as error:
+        sys.exit(f"The benchmark stopped: {error}")
+    print(report(results))
+    chart = arguments.chart or (CHART if is_complete(results) else None)
+    if not chart:
+        print("\nSome workloads or engines have not run, so a chart is drawn only with --chart.", file=sys.stderr)
+    elif importlib.util.find_spec("matplotlib"):
+        from bench.chart import draw
+
+        draw(results, chart)
+        print(f"\nThe chart is in {chart}.", file=sys.stderr)
+    else:
+        print("\nThe chart needs matplotlib: pip install -e '.[bench]'", file=sys.stderr)
+    if failed := [name for name, workload in results["workloads"].items() if OURS not in seconds(workload)]:
         print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
-        return 1
-    print_row("geometric mean", ["", "", f"{statistics.geometric_mean(speed_ups):.2f}"])
-    return 0
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

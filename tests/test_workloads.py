@@ -10,6 +10,7 @@ import pytest
 
 import nbgraph as ng
 from bench.check import wrong_answers
+from bench.field_workloads import FIELD_WORKLOADS
 from bench.measure import temporary_bytes
 from bench.workloads import WORKLOADS
 
@@ -25,6 +26,13 @@ def test_a_workload_is_right_and_frugal(name):
     assert plan.arena_bytes <= 1.05 * plan.lower_bound_bytes
     assert plan.arena_bytes <= temporary_bytes(function, (np, *arguments))
     assert temporary_bytes(compiled, (np, *arguments)) <= ARRAY_OBJECTS_BYTES
+
+
+@pytest.mark.parametrize("name", FIELD_WORKLOADS)
+def test_an_awkward_workload_is_right(name):
+    function, make_arguments = FIELD_WORKLOADS[name]
+    arguments = make_arguments()
+    assert wrong_answers(function, arguments, ng.jit(function)(np, *arguments)) == []
 
 
 def run_in_new_process(cache):
