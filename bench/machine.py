@@ -86,7 +86,8 @@ def work(function: Callable[..., Any], arguments: Sequence[np.ndarray]) -> dict[
     class Counted(np.ndarray):
         def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
             nonlocal flops
-            options.pop("out", None)  # only `mean` passes it, and goes on with what is returned
+            if "out" in options:
+                options["out"] = tuple(map(plain, options["out"]))
             result = getattr(ufunc, method)(*map(plain, operands), **options)
             if self.dtype.kind == "f":
                 each = 2 * operands[0].shape[-1] if ufunc is np.matmul else 1
