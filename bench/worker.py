@@ -20,8 +20,9 @@ CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else
 PATIENCE_SECONDS = 300
 
 _THREAD_VARIABLES = [f"{name}_NUM_THREADS" for name in ("NBGRAPH", "OPENBLAS", "OMP", "MKL", "NUMBA")]
-# These can hold OpenBLAS to kernels for an older processor, which would flatter nbgraph.
-_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# The first two can hold OpenBLAS to kernels for an older processor, which would flatter nbgraph. The last would add
+# the compiling of Python to every first call.
+_UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 class WorkerError(Exception):
