@@ -71,7 +71,7 @@ def test_a_result_lies_as_numpys_does(pair):
     faults = {}
     for name, got in results.items():
         want = OPERATIONS[name](*pair)
-        ours = got.shape, axis_order(got), got._cell.argument == 0
+        ours = got.shape, axis_order(got), got._argument == 0
         theirs = want.shape, axis_order(want), bool(np.shares_memory(want, pair[0]))
         if want.size and ours != theirs:
             faults[name] = ours, theirs
