@@ -57,7 +57,8 @@ def rewrite(
             raise
         has_changed |= outcome is not old
         if type(outcome) is Node and len(old.types) == 1:
-            new[Value(old)] = Value(outcome)
+            value = Value(old)
+            new[value] = value if outcome is old else Value(outcome)
         elif isinstance(outcome, Value):
             new[Value(old)] = outcome
         else:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbgraph.errors import Error
 from nbgraph.graph import Note, Rewritten
-from nbgraph.primitives import Control, Node, Primitive, Value
+from nbgraph.primitives import AddUpdate, Control, Node, Primitive, Value
 from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.devices import chunks_on, recording_of, split_on
 from nbgraph.runtime.options import Options
@@ -20,6 +20,7 @@ from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
 from nbgraph.schedule.updates import updates_before
 from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, prune, simplify, specialise
 from nbgraph.transforms.control import Pass
+from nbgraph.transforms.specialise import is_unknown
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,17 @@ def plan_program(
         specialised = specialise(source.roots, bound, known)
         values, rest = specialised.values, None
         now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
-        notes, updates = source.notes, updates_before(now.roots)
-        if first_unknown(now.roots):
+        nodes = [node for node, _ in values.values()]  # a few may no longer be reached, but it saves several walks
+        kinds = {type(node.operation) for node in nodes}
+        notes, updates = source.notes, updates_before(now.roots) if AddUpdate in kinds else {}
+        if any(map(is_unknown, nodes)) and first_unknown(now.roots):
             now, rest = _cut(now)
 
         def simplified(roots: Sequence[Value]) -> Rewritten[Primitive]:
             return simplify(roots, lambda x: (notes[x.source].device, notes[x.source].priority, updates.get(x.source)))
 
         passes: list[Pass] = [simplified] if options.opt_level >= 1 else []
-        if any(isinstance(value.node.operation, Control) for value in values.values()):
+        if any(issubclass(kind, Control) for kind in kinds):
             assigning = partial(assign_in_bodies, simplify=passes[0] if passes else None)
             passes = [prune, *passes, assigning] if passes else [assigning]
         for transform in passes:

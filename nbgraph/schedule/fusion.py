@@ -4,6 +4,7 @@ One sweep goes from the results towards the inputs. When it reaches a tensor, it
 kernel needs that tensor, and so exactly how much work inlining would repeat.
 """
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -31,7 +32,7 @@ def fuse(
 
     Each tensor comes with its device's way to cut reductions. It is inlined for some terms only if all permit it.
     """
-    ordered = sorted(tensors, key=lambda tensor: tensor.serial)
+    ordered = sorted(tensors, key=operator.attrgetter("serial"))
     repetition = Repetition(ordered)
     estimates = _Estimates(ordered, required)
     demands: defaultdict[Tensor | None, list[Term]] = defaultdict(list)
@@ -109,20 +110,17 @@ class _Estimates:
 
 def _inlined(tensor: Tensor, terms: list[Term], estimates: _Estimates, chunks: Chunks) -> list[Expansion] | None:
     """The expansions of its distinct terms, if computing them costs less than storing it."""
-    alike: defaultdict[object, list[Term]] = defaultdict(list)
+    alike: dict[object, list[Term]] = {}
     for term in terms:
-        position = term.position
-        alike[term.group, position.constant, frozenset(position.steps.items()), frozenset(term.box.items())].append(
-            term
-        )
-    distinct = [first for first, *_ in alike.values()]
-    if any(term.group.cost + len(distinct) * _own_cost(tensor) > _LARGEST_KERNEL for term in distinct):
+        alike.setdefault(_place(term) if len(terms) > 1 else None, []).append(term)
+    distinct = [equals[0] for equals in alike.values()]
+    if max([term.group.cost for term in distinct]) + len(distinct) * _own_cost(tensor) > _LARGEST_KERNEL:
         return None
     if isinstance(tensor, Join) and len({term.group for term in distinct}) < len(distinct):
         return None  # each position would cut the loops anew, and each piece is another kernel to compile
     if len(distinct) == 1 and tensor in estimates.follows_fold:
         distinct[0].group.make_row_of(distinct[0])
-    repeated = sum(term.group.evaluations(term) for term in distinct) - tensor.size
+    repeated = sum([term.group.evaluations(term) for term in distinct]) - tensor.size
     if repeated * (estimates.cost[tensor] - 1) > tensor.size * _STORING_AN_ELEMENT + _ANOTHER_STEP:
         return None
     if (expansions := _expanded(tensor, distinct, chunks)) is not None:
@@ -130,6 +128,10 @@ def _inlined(tensor: Tensor, terms: list[Term], estimates: _Estimates, chunks: C
             for other in others:
                 other.form = Applied(CAST, tensor.dtype, (first,))
     return expansions
+
+
+def _place(term: Term) -> object:
+    return term.group, term.position.constant, frozenset(term.position.steps.items()), frozenset(term.box.items())
 
 
 def _expanded(tensor: Tensor, terms: list[Term], chunks: Chunks) -> list[Expansion] | None:

@@ -26,6 +26,8 @@ from nbgraph.schedule.nesting import Nested, Schedule, nested
 from nbgraph.schedule.request import Request
 from nbgraph.schedule.versions import Versions
 
+_LENDING = (Hosted, Forward)
+_STEPS = (Alias, Run, Nested)
 _OWN_MEMORY = (Computed, Produced, Blank)
 
 
@@ -65,7 +67,7 @@ class Lowered:
         self._lent: set[Tensor] = set()  # memory that Python code may hold on to
         orders = {value: order or _c_order(value) for value, order in request.outputs}
         for node in nodes:
-            self._add(node, None if isinstance(node.operation, AddUpdate) else orders.get(node.outputs[0]))
+            self._add(node, None if isinstance(node.operation, AddUpdate) else orders.get(Value(node)))
         self._claimed = {self.views[value].base.root for value in self.dynamic}
         self._claimed.update(self.views[node.outputs[0]].base for node in self.inputs)
         for value, order in request.outputs:
@@ -77,7 +79,8 @@ class Lowered:
         while pending:
             if (tensor := pending.pop()) not in self.makers:
                 self.makers[tensor] = node
-                pending += (*(operand.base for operand in tensor.operands), *tensor.after)
+                pending += [base for base, _ in tensor.operands]
+                pending += tensor.after
                 if isinstance(tensor, Successor):
                     pending.append(tensor.target.base)
                     successors.append(tensor)
@@ -111,7 +114,7 @@ class Lowered:
 
     def _operands(self, node: Node) -> list[View]:
         primitive, views, versions = node.operation, self.views, self.versions
-        if isinstance(primitive, Hosted | Forward):
+        if isinstance(primitive, _LENDING):
             return list(map(self._in_memory, node.inputs))
         if isinstance(primitive, ViewPrimitive):  # only one who reads its elements needs a snapshot
             view = views[node.inputs[0]]
@@ -148,7 +151,7 @@ class Lowered:
             primitive = Input(value.type, layout=self.request.layouts[node])
         operands = self._operands(node)
         if order is None:
-            order = primitive.order(value.type, *(operand.layout for operand in operands))
+            order = primitive.order(value.type, *[layout for _, layout in operands])
         first, *others = primitive.lower_all(node.types, order, *operands)
         if isinstance(primitive, Input):
             self.inputs[node] = first.base
@@ -157,13 +160,15 @@ class Lowered:
             first = self._granted(node, first, operands, order)
         elif isinstance(primitive, AddUpdate) and not primitive.beta:  # it still comes after the delta that it ignores
             first = View(dataclasses.replace(first.base, after=(operands[1].base,)), first.layout)
-        for view in (first, *others):
+        self.views[value] = self._made_by(node, first)
+        for slot, view in enumerate(others, 1):
             self._made_by(node, view)
-        self.views.update(zip(node.outputs, (first, *others), strict=False))
+            if slot < len(node.types):
+                self.views[Value(node, slot)] = view
 
         if value in self._updated:
             self.old.add(first.base)
-        if isinstance(primitive, Forward | Hosted):
+        if isinstance(primitive, _LENDING):
             is_dynamic = primitive.adopts if isinstance(primitive, Hosted) else primitive.is_dynamic
             marks_input = primitive.keeps if isinstance(primitive, Hosted) else primitive.makes_input_dynamic
             self.dynamic.update([value] * is_dynamic, node.inputs[:1] * marks_input)
@@ -213,10 +218,11 @@ class Lowered:
         for node in nodes:
             if not request.fuses or request.priority_of(node) or isinstance(node.operation, Input):
                 self.required.update(self.views[value].base for value in node.outputs)
+        devices = {node: request.device_of(node) for node in nodes}
+        crosses = len(set(devices.values())) > 1
         for tensor, node in self.makers.items():
             self.required.update(tensor.after, (tensor, tensor.target.base) if isinstance(tensor, Successor) else ())
-            for base, _ in tensor.operands:
-                if isinstance(tensor, Alias | Run | Nested) or request.device_of(
-                    self.makers[base]
-                ) != request.device_of(node):
-                    self.required.add(base)
+            if isinstance(tensor, _STEPS):
+                self.required.update(base for base, _ in tensor.operands)
+            elif crosses:
+                self.required.update(base for base, _ in tensor.operands if devices[self.makers[base]] != devices[node])

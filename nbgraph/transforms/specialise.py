@@ -88,7 +88,10 @@ def specialise(
 
 
 def is_unknown(node: Node) -> bool:
-    return not (is_settled(node) and all(each.is_concrete for each in node.types))
+    for shape, _ in node.types:
+        if None in shape:
+            return True
+    return not is_settled(node)
 
 
 def is_settled(node: Node) -> bool:

@@ -73,6 +73,7 @@ class Trace(Builder):
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.blocks = Blocks(self, manner)
+        self._literals: dict[Full, Value] = {}  # the turns of a loop share theirs
         self.effects: list[Value] = []
         self._checks: dict[Value, tuple[int, Value]] = {}  # by what is tested: where among the effects, and the token
         self.decisions = Decisions(decided)
@@ -194,6 +195,10 @@ class Trace(Builder):
 
     def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
         self.require_own(*operands)
+        if type(primitive) is Full and self._device is None and not self._is_in_body:
+            if primitive not in self._literals:
+                self._literals[primitive] = self._emit(primitive)
+            return [self._result(self._literals[primitive], ())]
         if len(operands) == 1 and (view := cast(Tracer, operands[0])._view_of_written(primitive)) is not None:
             return [view]
         if not (primitive.has_effects or isinstance(primitive, Control)):

@@ -26,6 +26,8 @@ from nbgraph.primitives.base import c_order
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
 
+_PLAIN_VIEWS = (Index, Reshape, Transpose)
+
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
     """A NumPy scalar cannot change, so `total += x` rebinds it."""
@@ -66,11 +68,12 @@ class Tracer(Array, Padding):
         vars(view).update(_shift=self._shift, _argument=self._argument, _is_writeable=writeable and self._is_writeable)
         return view
 
+    def _is_partly_written(self) -> bool:
+        return self._cell.version > 0 and type(self._cell.value.node.operation) is Put and self._shift is None
+
     def _view_of_written(self, primitive: Primitive) -> "Tracer | None":
         """A view of a partly written cell needs no node yet: it is read, if ever, as one window of that cell."""
-        if not self._cell.version > 0 or type(self._cell.value.node.operation) is not Put or self._shift is not None:
-            return None
-        if not isinstance(primitive, Index | Reshape | Transpose):
+        if not (isinstance(primitive, _PLAIN_VIEWS) and self._is_partly_written()):
             return None
         layout = primitive.view(primitive.infer(Type(self.shape, self.dtype)), self._layout)
         return None if layout is None else self._view(layout)
@@ -123,6 +126,14 @@ class Tracer(Array, Padding):
         is_unknown = isinstance(exponent, Handle | WeakScalar)
         may_be_root = isinstance(exponent, float | np.floating) and (is_unknown or exponent == 0.5)
         return promoted("power", [self, exponent]) if may_be_root else np.power(self, exponent)
+
+    def __getitem__(self, key: Any) -> Any:
+        """A loop that fills an array reads it by plain integers, turn after turn, and needs none of the other rules."""
+        if type(key) is int and type(self) is Tracer and self._builder.is_open and self._is_partly_written():
+            shape = self._layout.shape
+            if shape and -shape[0] <= key < shape[0]:
+                return self._part((key, *[slice(None)] * (len(shape) - 1)))._as_scalar()
+        return super().__getitem__(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._is_scalar:
