@@ -60,18 +60,32 @@ def _write(path: Path, entry: bytes) -> None:
         draft.replace(path)
 
 
-def cached(key: str, compile_: Callable[[], bytes]) -> bytes:
-    """What `compile_` returns. `key` must spell everything that it depends on, apart from nbgraph's own source."""
-    name = hashlib.sha256(_compiler_digest() + key.encode()).hexdigest()
-    file = f"{name}.bin"
+def _name(key: str) -> str:
+    return hashlib.sha256(_compiler_digest() + key.encode()).hexdigest()
+
+
+def load(key: str) -> bytes | None:
+    """`key` must spell everything that the content depends on, apart from nbgraph's own source."""
+    name = _name(key)
     with contextlib.suppress(OSError, RuntimeError):
-        entry = (folder() / file).read_bytes()
+        entry = (folder() / f"{name}.bin").read_bytes()
         checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
         if checksum == _checksum(name, content):
             counts["loaded"] += 1
             return content
-    content = compile_()
+    return None
+
+
+def store(key: str, content: bytes) -> bytes:
+    """Keeps what has just been compiled, and gives it back."""
+    name = _name(key)
     counts["compiled"] += 1
     with contextlib.suppress(OSError, RuntimeError):
-        _write(folder() / file, _checksum(name, content) + content)
+        _write(folder() / f"{name}.bin", _checksum(name, content) + content)
     return content
+
+
+def cached(key: str, compile_: Callable[[], bytes]) -> bytes:
+    """What `compile_` returns, or once returned for this key."""
+    content = load(key)
+    return store(key, compile_()) if content is None else content

@@ -1,14 +1,16 @@
 """From a nest to a call of machine code, compiling only what neither this process nor the disk has."""
 
+import collections
 import functools
+import weakref
 from collections.abc import Iterable, Sequence
 
-from nbgraph.backends.cache import cached
+from nbgraph.backends import cache
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, Kernel, ProductKernel, launch_of
+from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, Kernel, Launch, ProductKernel, StripKernel, launch_of
 from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
 from nbgraph.backends.cpu.target import Target, host_target
-from nbgraph.backends.cpu.toolchain import Library, object_code
+from nbgraph.backends.cpu.toolchain import Library, object_codes
 from nbgraph.loops.nest import Nest
 
 _SYMBOL = "kernel"
@@ -17,6 +19,13 @@ _MOST_GRAINS = 256
 _WORK_OF_A_CALL = 128
 _WORK_WORTH_THE_GIL = 1 << 22
 """About 100 µs: what it can cost to get the GIL back from a busy thread."""
+
+_Key = tuple[Kernel, Target, bool]
+
+_linked: weakref.WeakValueDictionary[_Key, Library] = weakref.WeakValueDictionary()
+_latest: collections.deque[Library] = collections.deque(maxlen=4096)
+"""These stay linked even if no program uses them."""
+_counts: collections.Counter[str] = collections.Counter()
 
 
 def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
@@ -27,18 +36,34 @@ def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
     return kernel_source(functools.partial(emit_kernel, kernel, fastmath), _SYMBOL, target)
 
 
-@functools.lru_cache(maxsize=4096)
-def _library(kernel: Kernel, target: Target, fastmath: bool) -> Library:
-    code = cached(repr((kernel, target, fastmath)), lambda: object_code(source_of(kernel, target, fastmath), target))
-    if isinstance(kernel, ProductKernel):
-        strips = _library(kernel.strips, target, False)
-        return Library(code, (_SYMBOL,), {STRIPS_SYMBOL: strips.address(_SYMBOL)}, calls=strips)
-    return Library(code, (_SYMBOL,))
+def _libraries(kernels: Iterable[Kernel], fastmath: bool, threads: int) -> dict[Kernel, Library]:
+    """Of these kernels, and of the strips that they call."""
+    target, distinct = host_target(), dict.fromkeys(kernels)
+    strips = [kernel.strips for kernel in distinct if isinstance(kernel, ProductKernel)]
+    keys = {each: (each, target, fastmath and not isinstance(each, StripKernel)) for each in (*strips, *distinct)}
+    found = {kernel: library for kernel, key in keys.items() if (library := _linked.get(key))}
+    for key, code in _codes([key for kernel, key in keys.items() if kernel not in found], threads).items():
+        kernel = key[0]
+        callee = found[kernel.strips] if isinstance(kernel, ProductKernel) else None
+        imports = {STRIPS_SYMBOL: callee.address(_SYMBOL)} if callee else {}
+        found[kernel] = _linked[key] = Library(code, (_SYMBOL,), imports, calls=callee)
+        _latest.append(found[kernel])
+        _counts["linked"] += 1
+    return found
+
+
+def _codes(keys: Sequence[_Key], threads: int) -> dict[_Key, bytes]:
+    """In the order of the keys."""
+    stored = {key: cache.load(repr(key)) for key in keys}
+    missing = [key for key, code in stored.items() if code is None]
+    compiled = object_codes((source_of(*key) for key in missing), host_target(), min(threads, len(missing)))
+    fresh = {key: cache.store(repr(key), code) for key, code in zip(missing, compiled, strict=True)}
+    return {key: code or fresh[key] for key, code in stored.items()}
 
 
 def linked_count() -> int:
     """How many kernels this process has had to compile or load."""
-    return _library.cache_info().misses
+    return _counts["linked"]
 
 
 def is_long(rows: Iterable[Row]) -> bool:
@@ -60,13 +85,13 @@ class Kernels:
         self._libraries: set[Library] = set()
 
     def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
-        return list(map(self.call, nests))
+        launches = [launch_of(nest, self._homes, host_target(), self._threads) for nest in nests]
+        libraries = _libraries((launch.kernel for launch in launches), self._fastmath, self._threads)
+        self._libraries.update(libraries.values())
+        return [_call(launch, libraries[launch.kernel]) for launch in launches]
 
-    def call(self, nest: Nest) -> KernelCall:
-        launch = launch_of(nest, self._homes, host_target(), self._threads)
-        library = _library(launch.kernel, host_target(), self._fastmath)
-        self._libraries.add(library)
-        is_shared = launch.tasks >= _FEWEST_SHARED_TASKS and launch.work >= TASK_WORK
-        grain = max(1, launch.tasks // _MOST_GRAINS) if is_shared else launch.tasks
-        work = launch.work + _WORK_OF_A_CALL
-        return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain, work)
+
+def _call(launch: Launch, library: Library) -> KernelCall:
+    is_shared = launch.tasks >= _FEWEST_SHARED_TASKS and launch.work >= TASK_WORK
+    grain = max(1, launch.tasks // _MOST_GRAINS) if is_shared else launch.tasks
+    return KernelCall(library.address(_SYMBOL), launch.arguments, launch.tasks, grain, launch.work + _WORK_OF_A_CALL)

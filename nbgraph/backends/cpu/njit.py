@@ -9,10 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+from numba.core import codegen, compiler, lowering, targetconfig, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from nbgraph.backends.cpu.ir import I32, I64, Code, Module, Pointer, Vector
@@ -38,6 +37,10 @@ _PASSES = (
 class _SourceOnly(codegen.AOTCodeLibrary):  # type: ignore[misc]
     """Keeps the IR and does nothing with it: `toolchain` optimises it once, for any target, and can free the result."""
 
+    def __init__(self, context: Any, emit: Callable[[Any, Any], None] = lambda builder, values: None) -> None:
+        super().__init__(context.codegen(), "kernel")
+        self.emit = emit
+
     def add_ir_module(self, module: Any) -> None:
         self.source = str(module)
 
@@ -47,7 +50,8 @@ class _StopAtIR(compiler.CompilerBase):  # type: ignore[misc]
 
     def __init__(self, typing: Any, context: Any, library: Any, args: Any, result: Any, flags: Any, names: Any) -> None:
         flags.no_compile = True
-        super().__init__(typing, context, _SourceOnly(context.codegen(), "kernel"), args, result, flags, names)
+        super().__init__(typing, context, _SourceOnly(context), args, result, flags, names)
+        self.state.metadata["state"] = self.state  # a result has no other way to the typed function
 
     def define_pipelines(self) -> list[Any]:
         pipeline = PassManager("kernel")
@@ -57,20 +61,39 @@ class _StopAtIR(compiler.CompilerBase):  # type: ignore[misc]
         return [pipeline]
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _vector_loops(typing: Any, arguments: Any, bases: Any, first: Any, last: Any) -> Any:
+    """The loops of the library into which the kernel is being lowered."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        context.active_code_library.emit(builder, values)
+        return context.get_dummy_value()
+
+    return _SIGNATURE, emit
+
+
 def _export(function: Any, symbol: str, target: Target) -> None:
     """Give an `@njit` function C's calling convention. Numba's puts two result pointers first and returns a status."""
     function.linkage = "internal"
     function.attributes.add("alwaysinline")
+    for result in function.args[:2]:
+        result.attributes.discard("noalias")  # or else inlining would mark every access, for each pass to look at
     code, arguments = Module(target, function.module).function(symbol, I32, I64, I64, I64, I64, exported=True)
     results = [code.builder.alloca(argument.type.pointee) for argument in function.args[:2]]
     code.finish(code.wrap(code.builder.call(function, results + [argument.ir for argument in arguments]), I32))
 
 
 @functools.cache
-def _warm_up() -> None:
-    """Numba leaves so many young objects that the collector would stall three later calls, once in each generation."""
-    cpu_target.target_context.refresh()
-    gc.collect()
+def _typed_kernel() -> Any:
+    """Kernels differ only in what the intrinsic emits, so Numba reads and types the function once for them all."""
+
+    @numba.njit(pipeline_class=_StopAtIR, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, debug=False)  # type: ignore[untyped-decorator]
+    def kernel(arguments: int, bases: int, first: int, last: int) -> None:
+        _vector_loops(arguments, bases, first, last)
+
+    result = kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type)
+    gc.collect()  # Numba leaves so many young objects that the collector would stall a later call in each generation
+    return result
 
 
 def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
@@ -78,19 +101,15 @@ def kernel_source(loops: Loops, symbol: str, target: Target) -> str:
     if numba.config.DISABLE_JIT:
         raise OptionError("NUMBA_DISABLE_JIT is set, so no kernel can be compiled. Unset it.")
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(builder: Any, values: Any) -> None:
         code = Code(builder, target)
         arguments, bases, first, last = (code.wrap(value, I64) for value in values)
         loops(code, Pointer.at(arguments), Pointer.at(bases), first, last)
         _export(builder.function, symbol, target)
-        return context.get_dummy_value()
-
-    vector_loops = intrinsic(lambda typing, arguments, bases, first, last: (_SIGNATURE, emit))
-
-    @numba.njit(pipeline_class=_StopAtIR, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, debug=False)  # type: ignore[untyped-decorator]
-    def kernel(arguments: int, bases: int, first: int, last: int) -> None:
-        vector_loops(arguments, bases, first, last)
 
     with global_compiler_lock:
-        _warm_up()
-        return str(kernel._compiler.compile(_SIGNATURE.args, _SIGNATURE.return_type).library.source)
+        description, typed = _typed_kernel().fndesc, _typed_kernel().metadata["state"]
+        context, library = typed.targetctx, _SourceOnly(typed.targetctx, emit)
+        with targetconfig.ConfigStack().enter(typed.flags), context.push_code_library(library):
+            lowering.Lower(context, library, description, typed.func_ir, metadata={}).lower()
+        return str(library.source)

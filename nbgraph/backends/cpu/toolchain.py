@@ -1,15 +1,23 @@
 """LLVM IR to object code, and object code to addresses in this process. Needs llvmlite, but not Numba."""
 
+import collections
+import contextlib
+import ctypes
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from nbgraph.backends.cpu.target import Target, host_target
+from nbgraph.errors import InternalError
+
+_MOST_THREADS = 8  # the one that writes the sources cannot keep more busy
 
 _library_numbers = itertools.count()
+_idle_machines: collections.defaultdict[Target, list[Any]] = collections.defaultdict(list)
 
 
 def _new_machine(target: Target) -> Any:
@@ -20,38 +28,88 @@ def _new_machine(target: Target) -> Any:
     )
 
 
-_machine = functools.cache(_new_machine)
-"""Its first use builds the tables of instructions. llvmlite's lock lets only one thread at a time use it."""
+@contextlib.contextmanager
+def _machine(target: Target) -> Iterator[Any]:
+    """One that no other thread is using. They are kept because the first use of each builds its tables."""
+    try:
+        machine = _idle_machines[target].pop()
+    except IndexError:
+        machine = _new_machine(target)
+    yield machine
+    _idle_machines[target].append(machine)
 
 
-def optimised(source: str, target: Target) -> tuple[Any, Any]:
-    """The module that `source` spells, cleaned up for `target`, and the machine to emit it with.
+def _unlocked(function: Any) -> Any:
+    """A function of llvmlite's library, without the lock that llvmlite takes around every call.
 
-    Our loops arrive vectorised and unrolled, and what is inlined is decided. So each function is only simplified, once.
+    LLVM needs none between threads that share no context and no machine, and each of our modules has its own.
+    """
+    return getattr(function, "_cfn", function)
+
+
+def _optimised(source: str, target: Target, machine: Any) -> Any:
+    """Our loops arrive vectorised and unrolled, and what is inlined is decided. So each function is simplified once.
+
     LLVM's whole pipeline takes more than twice as long, and gives the same loops.
     """
-    machine = _machine(target)
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_unrolling = False
-    passes = llvm.create_pass_builder(machine, tuning)
+    new_builder = functools.partial(llvm.create_pass_builder, machine, tuning)  # a run leaves dead callbacks in its own
     across = llvm.create_new_module_pass_manager()
     across.add_always_inliner_pass()
     across.add_sroa_pass()
     across.add_ipsccp_pass()  # constant arguments move into their functions
     across.add_dead_arg_elimination_pass()
-    across.run(module, passes)
+    across.run(module, new_builder())
     for function in module.functions:
         if not function.is_declaration:
-            passes.getFunctionPassManager().run(function, passes)
-    return module, machine
+            passes = new_builder()
+            _unlocked(ffi.lib.LLVMPY_RunNewFunctionPassManager)(passes.getFunctionPassManager(), function, passes)
+    return module
+
+
+def _emitted(module: Any, machine: Any) -> bytes:
+    with ffi.OutputString() as message:
+        buffer = _unlocked(ffi.lib.LLVMPY_TargetMachineEmitToMemory)(machine, module, True, message)
+        if not buffer:
+            raise InternalError(f"LLVM cannot emit a module: {message}")
+    code = ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
 def object_code(source: str, target: Target) -> bytes:
-    module, machine = optimised(source, target)
-    return bytes(machine.emit_object(module))
+    with _machine(target) as machine:
+        return _emitted(_optimised(source, target, machine), machine)
+
+
+def _pool(threads: int) -> Any:
+    with contextlib.suppress(RuntimeError):  # the import fails while Python is exiting
+        from concurrent.futures import ThreadPoolExecutor  # a warm start does without it, and without `logging`
+
+        return ThreadPoolExecutor(min(threads, _MOST_THREADS), "nbgraph-compiler")
+    return None
+
+
+def object_codes(sources: Iterable[str], target: Target, threads: int) -> Iterator[bytes]:
+    """That of each source. This thread draws them, while so many others compile."""
+    if threads <= 1 or (pool := _pool(threads)) is None:
+        yield from (object_code(source, target) for source in sources)
+        return
+
+    def started(source: str) -> Callable[[], bytes]:
+        try:
+            return pool.submit(object_code, source, target).result
+        except RuntimeError:  # Python is exiting, or may start no more threads
+            return functools.partial(object_code, source, target)
+
+    try:
+        yield from (result() for result in list(map(started, sources)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @functools.cache
