@@ -5,7 +5,7 @@ import contextlib
 import ctypes
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -100,7 +100,7 @@ def object_codes(sources: Iterable[str], target: Target, threads: int) -> Iterat
         yield from (object_code(source, target) for source in sources)
         return
 
-    def started(source: str) -> Callable[[], bytes]:
+    def started(source: str) -> Any:
         try:
             return pool.submit(object_code, source, target).result
         except RuntimeError:  # Python is exiting, or may start no more threads
