@@ -40,9 +40,10 @@ def users_line() -> SourceLine | None:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
-    return None if frame is None else SourceLine(frame.f_code.co_filename, _line_number(frame))
+    return None if frame is None else _shared_line(frame.f_code.co_filename, _line_number(frame))
 
 
+_shared_line = functools.lru_cache(maxsize=1024)(SourceLine)  # each operator of each variant keeps one
 _LONG_CODE = 4096
 _latest_code: list[tuple[CodeType, list[int], list[int]]] = []
 

@@ -198,9 +198,8 @@ class Builder(ABC):
             leader, is_elastic = leader if note.is_literal else note, is_elastic or note.is_elastic
         device = self._device or (leader.device if leader else None)
         is_literal = leader is None and primitive.is_pure if node.inputs else type(primitive) is Full
-        notes[node.id] = Note(
-            node.id, self._numbered, primitive.name, users_line(), device, is_literal=is_literal, is_elastic=is_elastic
-        )
+        fields = node.id, self._numbered, primitive.name, users_line(), device, 0, (), None, is_literal, is_elastic
+        notes[node.id] = tuple.__new__(Note, fields)  # a call of the class would run Python code
         self._numbered += 1 + len(node.types)
         if node.inputs:
             self._operators_left -= 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import threading
 import types
@@ -25,6 +26,8 @@ from nbgraph.runtime.recording import ProgramRecording
 
 if TYPE_CHECKING:
     from nbgraph.runtime.cuda import CudaRecording
+
+Shapes = tuple[tuple[int, ...], ...]
 
 _MOST_VARIANTS = 256
 _MANY_SPECIALISATIONS = 16
@@ -53,6 +56,7 @@ class JitFunction(Submittable):
         self._entry = Entry(self._miss if options.gpu is None else self._call_on_device, options.frames())
         self._device_calls: DeviceCalls[_TracedFunction] = DeviceCalls(options.gpu or 0)
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
+        self._by_shapes: dict[Shapes, list[_TracedFunction]] = {}  # a signature may not be hashable
         self._bindings: tuple[Binding, ...] = ()
         self.__call__ = self._first_call
 
@@ -72,6 +76,7 @@ class JitFunction(Submittable):
             self._entry.clear()
             self._device_calls.clear()
             self._traces.clear()
+            self._by_shapes.clear()
             self._watch()
 
     def _first_call(self, /, *positional: Any, **keywords: Any) -> Any:
@@ -108,8 +113,7 @@ class JitFunction(Submittable):
         with self._lock:
             if not holds(self._bindings):
                 self.clear()
-            shapes = [array.shape for array in arrays]  # far quicker to compare than a signature
-            alike = [x for x in self._traces if x.shapes == shapes and _same(x.signature, signature)]
+            alike = [x for x in self._by_shapes.get(_shapes(arrays), ()) if _same(x.signature, signature)]
             decided: list[Any] = []
             for each in reversed(alike):
                 if not each.may_have(decided) or (numbers := each.numbers_for(arrays, given)) is None:
@@ -133,7 +137,7 @@ class JitFunction(Submittable):
         arrays, decided = arguments.arrays, list[Any]()
         while True:
             traced = trace_variant(self._function, arguments, signature, self._options, decided)
-            new = _TracedFunction(self, traced, [array.shape for array in arrays])
+            new = _TracedFunction(self, traced, _shapes(arrays))
             if self._options.record_level == 2:
                 freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
@@ -162,7 +166,10 @@ class JitFunction(Submittable):
             oldest = next(iter(self._traces))
             self._entry.remove(oldest.variant)
             self._device_calls.clear()
-            del self._traces[oldest]
+            del self._traces[oldest], self._by_shapes[oldest.shapes][0]
+            if not self._by_shapes[oldest.shapes]:
+                del self._by_shapes[oldest.shapes]
+        self._by_shapes.setdefault(new.shapes, []).append(new)
         self._traces[new] = arguments.statics
         self._watch()
         if not (arguments.is_on_device or new.deciders):
@@ -170,9 +177,14 @@ class JitFunction(Submittable):
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""
-        statics = {id(static): static for group in self._traces.values() for static in group}
+        every = list(itertools.chain.from_iterable(self._traces.values()))
+        statics = dict(zip(map(id, every), every, strict=True))
         self._bindings = find_bindings(self._function, *statics.values()) if self._traces else ()
         self._entry.watch(self._bindings)
+
+
+def _shapes(arrays: Sequence[Any]) -> Shapes:
+    return tuple([array.shape for array in arrays])
 
 
 def _same(a: Signature, b: Signature) -> bool:
@@ -184,7 +196,7 @@ def _same(a: Signature, b: Signature) -> bool:
 class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
-    def __init__(self, owner: JitFunction, traced: Traced, shapes: list[tuple[int, ...]]) -> None:
+    def __init__(self, owner: JitFunction, traced: Traced, shapes: Shapes) -> None:
         self._owner, self.shapes = owner, shapes
         self.signature, self.variant, self.aliasing, self.deciders = traced
         self._decided = [decider.number for decider in self.deciders]

@@ -5,6 +5,7 @@ when it asks the system for a seed. One made there from a fixed seed may pass, h
 its numbers too. No profiling or tracing hook is taken, and NumPy's and `random`'s functions stay what they are.
 """
 
+import ctypes
 import functools
 import random
 import sys
@@ -26,6 +27,7 @@ _WAY_OUT = (
 _GENERATOR_TYPES = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
 _NUMPY_GLOBAL: object = np.random.mtrand._rand
 _PYTHON_GLOBAL: object = vars(random)["_inst"]
+_TWISTER_BYTES = 4 * (624 + 1)  # its key and its position
 _NAMES = {id(_NUMPY_GLOBAL): "np.random's global generator", id(_PYTHON_GLOBAL): "the random module"}
 
 
@@ -73,11 +75,20 @@ def _state(generator: object) -> object:
         return _state(generator.bit_generator)
     if isinstance(generator, np.random.BitGenerator):
         return _comparable(generator.state), getattr(generator.seed_seq, "n_children_spawned", 0)
+    if generator is _NUMPY_GLOBAL and type(twister := np.random.mtrand.get_bit_generator()) is np.random.MT19937:
+        return _twister_state(twister)
     if isinstance(generator, np.random.RandomState):
         return _comparable(generator.get_state(legacy=False))
     if isinstance(generator, random.Random) and not isinstance(generator, random.SystemRandom):
         return generator.getstate()
     return None
+
+
+def _twister_state(twister: np.random.MT19937) -> tuple[bytes, bytes]:
+    """Every trace asks twice, and `get_state` copies word by word. The object itself holds a spare normal number."""
+    header, size = object.__basicsize__, np.random.RandomState.__basicsize__
+    words = ctypes.string_at(twister.ctypes.state_address, _TWISTER_BYTES)
+    return words, ctypes.string_at(id(_NUMPY_GLOBAL) + header, size - header)
 
 
 def _comparable(state: object) -> object:

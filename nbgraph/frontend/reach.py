@@ -51,9 +51,14 @@ def reach(roots: Iterable[object]) -> Reach:
 
 def is_users(namespace: Mapping[str, Any], home_packages: frozenset[str]) -> bool:
     """Whether these are the globals of the user's code, and not those of a library."""
-    if (package := _package(namespace)) in ("numpy", "nbgraph"):
+    name = namespace.get("__package__") or namespace.get("__name__")
+    return _is_users(str(name), str(namespace.get("__file__") or ""), home_packages)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_users(module: str, file: str, home_packages: frozenset[str]) -> bool:
+    if (package := module.partition(".")[0]) in ("numpy", "nbgraph"):
         return False
-    file = str(namespace.get("__file__") or "")
     if "site-packages" in file or "dist-packages" in file:
         return package in home_packages
     return not (file.startswith(_STANDARD_LIBRARY) if file else package in sys.stdlib_module_names)

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import struct
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from nbgraph.runtime.arrays import checked
 Weak = float | Deferred
 Operand = Handle | Weak
 _TRACED = (Handle, Deferred)
+_FLOAT64 = np.dtype(np.float64)
 
 
 def builder_of(things: Iterable[object]) -> Builder | None:
@@ -156,22 +158,29 @@ def converted(builder: Builder, operand: Operand, dtype: np.dtype, user: str, sh
     dtype = supported(dtype, user)
     if isinstance(operand, Handle):
         return cast(operand, dtype)
-    number = sample(operand)
-    try:
-        bits = _bits_of(number, math.copysign(1, number) if type(number) is float else 1, dtype)
-    except (OverflowError, ValueError):
-        raise RangeError(
-            f"{user}: the Python number {pinned(operand)} is out of bounds for {dtype}. "
-            "Convert the array to a wider dtype with astype."
-        ) from None
+    bits = bits_of(operand, dtype, user)
     return (
         operand._as_handle(dtype) if isinstance(operand, Deferred) else builder._apply(Full(Type(shape, dtype), bits))
     )
 
 
+def bits_of(operand: Weak, dtype: np.dtype, user: str) -> bytes:
+    """A Python number as an element of this dtype, which it must fit."""
+    number = sample(operand)
+    try:
+        return _bits_of(number, math.copysign(1, number) if type(number) is float else 1, dtype)
+    except (OverflowError, ValueError):
+        raise RangeError(
+            f"{user}: the Python number {pinned(operand)} is out of bounds for {dtype}. "
+            "Convert the array to a wider dtype with astype."
+        ) from None
+
+
 @functools.lru_cache(maxsize=1024, typed=True)
 def _bits_of(number: float, sign: float, dtype: np.dtype) -> bytes:
     """The sign keeps the two zeros apart in the cache."""
+    if dtype == _FLOAT64:  # which holds whatever Python does
+        return struct.pack("d", float(number))
     with np.errstate(all="ignore"):
         return np.asarray(number, dtype).tobytes()
 

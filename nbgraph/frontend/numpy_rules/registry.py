@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -55,11 +55,24 @@ def sized(user: str, x: Handle) -> Sized:
     return held_to_its_shape(user, x)
 
 
-@functools.cache
-def _parameters(rule: Callable[..., Any]) -> tuple[inspect.Signature, list[inspect.Parameter]]:
-    """Its signature, and the parameters that are to be handles."""
+class _Places(NamedTuple):
+    """Among a call's positional arguments and then its keywords."""
+
+    out: int | None
+    others: list[int]
+    handles: list[tuple[int, inspect.Parameter]]  # those that are to be made handles
+
+
+@functools.lru_cache(maxsize=1024)
+def _places(rule: Callable[..., Any], count: int, *keywords: str) -> _Places:
+    """Raises `TypeError` if the rule takes no such call."""
     signature = inspect.signature(rule)
-    return signature, [each for each in signature.parameters.values() if each.annotation in (Handle, Data, Sized)]
+    bound = signature.bind(*range(count), **{name: at for at, name in enumerate(keywords, count)}).arguments
+    out = bound.pop("out", None)
+    named = [(signature.parameters[name], given) for name, given in bound.items() if type(given) is not dict]
+    places = [(at, parameter) for parameter, given in named for at in (given if type(given) is tuple else [given])]
+    handles = [(at, parameter) for at, parameter in places if parameter.annotation in (Handle, Data, Sized)]
+    return _Places(out, [at for at, _ in places], handles)
 
 
 def _captured(builder: Builder, thing: Any, user: str) -> Any:
@@ -69,30 +82,28 @@ def _captured(builder: Builder, thing: Any, user: str) -> Any:
 
 
 def _lift(user: str, builder: Builder, parameter: inspect.Parameter, given: Any) -> Any:
-    def one(thing: Any) -> Any:
-        x = thing if isinstance(thing, Handle) else lifted(builder, thing, user)
-        return sized(user, x) if parameter.annotation is Sized else x
-
-    if parameter.kind is parameter.VAR_POSITIONAL:
-        return tuple(map(one, given))
-    return None if given is None and parameter.default is None else one(given)
+    if given is None and parameter.default is None:
+        return None
+    x = given if isinstance(given, Handle) else lifted(builder, given, user)
+    return sized(user, x) if parameter.annotation is Sized else x
 
 
 def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    signature, data = _parameters(rule)
+    count, arguments = len(positional), [*positional, *keywords.values()]
     try:
-        bound = signature.bind(*positional, **keywords)
+        places = _places(rule, count, *keywords)
     except TypeError as error:
-        accepted = ", ".join(signature.parameters)
+        accepted = ", ".join(inspect.signature(rule).parameters)
         raise UnsupportedError(f"{name}({described(positional)}): {error}. It supports only: {accepted}.") from None
-    arguments, out = bound.arguments, bound.arguments.get("out")
-    builder = builder_of(contents([given for key, given in arguments.items() if key != "out"]))
+    out = None if places.out is None else arguments[places.out]
+    builder = builder_of(contents([arguments[at] for at in places.others]))
     if builder is None and (builder := builder_of([out])) is not None:
-        arguments.update({key: _captured(builder, given, name) for key, given in arguments.items() if key != "out"})
+        for at in places.others:
+            arguments[at] = _captured(builder, arguments[at], name)
     if builder is not None:
-        user = name.removeprefix("numpy.")
-        arguments.update({x.name: _lift(user, builder, x, arguments[x.name]) for x in data if x.name in arguments})
-    result = rule(*bound.args, **bound.kwargs)
+        for at, parameter in places.handles:
+            arguments[at] = _lift(name.removeprefix("numpy."), builder, parameter, arguments[at])
+    result = rule(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
     return result if out is None else write_result(name, out, result, "same_kind", broadcasts=False)
 
 

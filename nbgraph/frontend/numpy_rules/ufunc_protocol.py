@@ -34,6 +34,8 @@ def _unsupported(name: str, operands: Sequence[Any]) -> UnsupportedError:
 def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     if method == "__call__" and not keywords and ufunc in UFUNCS:
         return apply_ufunc(ufunc, operands)
+    if method == "__call__" and not keywords and ufunc in PRODUCTS:
+        return PRODUCTS[ufunc](*operands)._as_scalar()
     if method == "at" and ufunc in UFUNCS:
         return unbuffered.at(ufunc, *operands)
     name, options = ufunc.__name__ + ("" if method == "__call__" else f".{method}"), dict(keywords)

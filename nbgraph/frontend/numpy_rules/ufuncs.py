@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     sample,
 )
 from nbgraph.frontend.numpy_rules.registry import described, implements
+from nbgraph.graph import Type
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
@@ -34,6 +35,7 @@ UFUNCS = frozenset(row.reference for row in FUNCTIONS.values() if isinstance(row
 """Those that are rows of the scalar table."""
 
 _SUPPORTED = frozenset(DTYPES)
+_POWER = np.power  # in a trace, reading an attribute of NumPy runs Python code
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
@@ -78,6 +80,29 @@ def _resolved(ufunc: np.ufunc, wanted: np.dtype | None, casting: Any, *kinds: An
     return tuple(supported(each, "") if each in _SUPPORTED else each for each in resolved)
 
 
+class Row(NamedTuple):
+    primitive: Elementwise
+    takes: np.dtype
+    gives: np.dtype
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def row_for(ufunc: np.ufunc, *kinds: Any) -> Row | None:
+    """For these dtypes and types of Python numbers, if `apply_ufunc` would cast no array and apply just that row."""
+    if ufunc not in UFUNCS or ufunc is _POWER or len(kinds) != ufunc.nin:
+        return None
+    try:
+        *dtypes, _ = resolved = _resolved(ufunc, None, "same_kind", *kinds)
+    except (TypeError, ValueError):
+        return None
+    arrays = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    may_pass_range = ufunc in _COMPARISONS and len(arrays) < len(kinds)
+    if len({*dtypes, *arrays}) > 1 or not _SUPPORTED.issuperset(resolved) or (may_pass_range and dtypes[0].kind != "f"):
+        return None
+    primitive = Elementwise(ufunc.__name__)
+    return Row(primitive, dtypes[0], primitive.infer(*[Type((), dtype) for dtype in dtypes]).dtype)
+
+
 def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casting: Any = "same_kind") -> Handle:
     name = ufunc.__name__
     builder, operands = gather(name, things)
@@ -86,7 +111,7 @@ def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casti
         return apply_ufunc(ufunc, [converted(builder, x, INT64, name) if _is_computed(x) else x for x in operands])
     if ufunc in _COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
         return _compare_beyond_range(builder, ufunc, operands)
-    if ufunc is np.power:
+    if ufunc is _POWER:
         return _power(builder, operands, dtypes[0])
     given = [x for x in operands if isinstance(x, Handle)]
     shape = known(name, given[0].shape) if len(given) == 1 and given[0]._has_fixed_shape else ()

@@ -30,8 +30,16 @@ def _placed(array: Any, origin: int) -> Layout:
     return Layout(array.shape, array.strides, array.dtype, start_of(array) - origin)
 
 
+def _have_own_memory(arrays: Sequence[Any]) -> bool:
+    """Whether NumPy has allocated a separate block for each, which is told without any address."""
+    owners = [x.base if type(x) is np.ndarray and x.base is not None else x for x in arrays]
+    return len({id(x) for x in owners if type(x) is np.ndarray and x.flags.owndata}) == len(arrays)
+
+
 def sharing_groups(arrays: Sequence[Any]) -> list[dict[int, Layout]]:
     """The positions of arrays that share elements, each with its layout counted from the first of its group."""
+    if _have_own_memory(arrays):
+        return [{at: Layout._make((x.shape, x.strides, x.dtype, 0))} for at, x in enumerate(arrays)]
     layouts = {at: _placed(x, 0) for at, x in enumerate(arrays) if not isinstance(x, np.generic)}
     groups = {at: [at] for at in range(len(arrays))}
     reaching: list[tuple[int, int]] = []

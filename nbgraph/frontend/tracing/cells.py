@@ -62,8 +62,10 @@ class Cell:
 
     def _window(self, whole: Layout, part: Layout, shift: Shift | None) -> Window:
         pitch = self.pitch
-        steps = tuple([stride // pitch if n > 1 else 0 for n, stride in zip(part.shape, part.strides, strict=True)])
         start = (part.offset - whole.offset) // pitch
+        if shift is None and not part.shape:
+            return _element(start)
+        steps = tuple([stride // pitch if n > 1 else 0 for n, stride in zip(part.shape, part.strides, strict=True)])
         if shift is None:
             return Window(part.shape, steps, start)
         return Window((shift.reach + 1, *part.shape), (1, *steps), start)
@@ -96,6 +98,12 @@ class Cell:
 
     def _is_all(self, layout: Layout) -> bool:
         return layout.size == self.layout.size and not layout.offset and min(layout.strides, default=0) >= 0
+
+
+@functools.lru_cache(maxsize=256)
+def _element(number: int) -> Window:
+    """A loop over elements reads and writes each several times in a row."""
+    return Window((), (), number)
 
 
 def _bytes_shared() -> Error:

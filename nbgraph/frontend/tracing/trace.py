@@ -5,7 +5,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Trace(Builder):
         self.captures: dict[Node, Capture] = {}
         self._latest_captures: dict[tuple[int, Layout], Tracer] = {}
         self.blocks = Blocks(self, manner)
-        self._literals: dict[Full, Value] = {}  # the turns of a loop share theirs
+        self._literals: dict[tuple[Type, bytes], Value] = {}
         self.effects: list[Value] = []
         self._checks: dict[Value, tuple[int, Value]] = {}  # by what is tested: where among the effects, and the token
         self.decisions = Decisions(decided)
@@ -115,6 +115,12 @@ class Trace(Builder):
         if is_any_alive():
             gc.collect()
         return is_any_alive()
+
+    def release(self) -> None:
+        """Once it is compiled. These refer back to it, so its graph would wait for the garbage collector."""
+        del self.blocks
+        for tracers in (self.numbers, self.integers, self._latest_captures):
+            tracers.clear()
 
     @property
     def inputs(self) -> tuple[Node, ...]:
@@ -187,22 +193,36 @@ class Trace(Builder):
         return self.prelude
 
     def require_own(self, *operands: object) -> None:
-        if not self.is_open or [x for x in operands if isinstance(x, _TRACED) and x._builder is not self]:
+        is_own = self.is_open
+        for x in operands:
+            is_own = is_own and not (isinstance(x, _TRACED) and x._builder is not self)
+        if not is_own:
             raise TraceError(
                 "A traced value is used outside the trace that made it, where it stands for no data. "
                 "Return it from the compiled function, and do not keep it in a global, an attribute or a list."
             )
 
-    def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
+    def literal(self, type: Type, bits: bytes) -> Value:
+        """The turns of a Python loop share theirs."""
+        if self._device is not None or self.journal is not None:
+            return self._emit(Full(type, bits))
+        if (value := self._literals.get((type, bits))) is None:
+            value = self._literals[type, bits] = self._emit(Full(type, bits))
+        return value
+
+    def _apply(self, primitive: Primitive, *operands: Any) -> Tracer:
+        if primitive.has_effects or isinstance(primitive, Control):
+            return self._apply_all(primitive, *operands)[0]
         self.require_own(*operands)
-        if type(primitive) is Full and self._device is None and not self._is_in_body:
-            if primitive not in self._literals:
-                self._literals[primitive] = self._emit(primitive)
-            return [self._result(self._literals[primitive], ())]
-        if len(operands) == 1 and (view := cast(Tracer, operands[0])._view_of_written(primitive)) is not None:
-            return [view]
+        if type(primitive) is Full:
+            return self._result(self.literal(primitive.type, primitive.bits), ())
+        view: Tracer | None = operands[0]._view_of_written(primitive) if len(operands) == 1 else None
+        return self._result(Value(self._node(primitive, *operands)), operands) if view is None else view
+
+    def _apply_all(self, primitive: Primitive, *operands: Handle) -> list[Tracer]:
         if not (primitive.has_effects or isinstance(primitive, Control)):
-            return [self._result(Value(self._node(primitive, *operands)), cast("Sequence[Tracer]", operands))]
+            return [self._apply(primitive, *operands)]
+        self.require_own(*operands)
         # As in the plain function, a host step runs whether or not its result is used, and after the one before it.
         outputs = self._noted(Node(primitive, [*(x._value for x in operands), *self.effects[-1:]])).outputs
         self.effects += outputs[-1:] * primitive.has_effects
@@ -248,11 +268,9 @@ class Trace(Builder):
         return Tracer.new(self, value, order or c_order(value.type.shape))
 
     def _result(self, value: Value, tracers: Sequence[Tracer]) -> Tracer:
-        primitive = value.node.operation
-        is_view = isinstance(primitive, ViewPrimitive) and primitive.is_pure
-        if is_view and (layout := cast(ViewPrimitive, primitive).view(value.type, tracers[0]._layout)):
+        primitive, made, layouts = value.node.operation, value.type, [tracer._layout for tracer in tracers]
+        if isinstance(primitive, ViewPrimitive) and primitive.is_pure and (layout := primitive.view(made, layouts[0])):
             return tracers[0]._view(layout, value, writeable=not isinstance(primitive, Broadcast))
-        layouts, made = [tracer._layout for tracer in tracers], value.type
         layout = whole = dense(*made, primitive.order(made, *layouts))
         if type(primitive) in (Cast, Full):  # NumPy stores neither, so what they repeat has no say in an axis order
             moves = layouts[0].strides if layouts else (0,) * len(whole.shape)

@@ -11,22 +11,61 @@ import numpy as np
 from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.operands import cast
+from nbgraph.frontend.numpy_rules import call_ufunc
+from nbgraph.frontend.numpy_rules.operands import bits_of, cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
 from nbgraph.frontend.tracing.made.call_sites import called_method
+from nbgraph.frontend.tracing.recipes import Form, recipe_for
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
 from nbgraph.memory.order import Order, dense, own_order
 from nbgraph.memory.views import view_from
-from nbgraph.primitives import Broadcast, Index, Primitive, Put, Reshape, Take, Transpose, Value
+from nbgraph.primitives import Broadcast, Full, Index, Primitive, Put, Reshape, Take, Transpose, Value
 from nbgraph.primitives.base import c_order
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
 
 _PLAIN_VIEWS = (Index, Reshape, Transpose)
+
+
+def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
+    """A short way to what `apply_ufunc` gives, for tracers of one open trace and Python numbers."""
+    trace: Trace | None = None
+    forms: list[Form] = []
+    for x in operands:
+        if (kind := type(x)) is Tracer and (trace is None or x._builder is trace):
+            trace = x._builder
+            forms.append(x._layout[:3])
+        elif kind is float or kind is int:
+            forms.append(kind)
+        else:
+            return None
+    if trace is None or not trace.is_open or (recipe := recipe_for(ufunc, *forms)) is None:
+        return None
+    primitive, common, stretches, layout = recipe
+    values = []
+    for x, stretch in zip(operands, stretches, strict=True):
+        value = x._value if type(x) is Tracer else trace.literal(common, bits_of(x, common.dtype, primitive.function))
+        if stretch is not None:
+            source = value.node.operation
+            value = trace.literal(common, source.bits) if isinstance(source, Full) else trace._emit(stretch, value)
+        values.append(value)
+    return Tracer.result(trace, trace._emit(primitive, *values), layout)
+
+
+def _operators(ufunc: np.ufunc, name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    usual, usual_reflected = getattr(Array, f"__{name}__"), getattr(Array, f"__r{name}__")
+
+    def forward(self: "Tracer", other: Any) -> Any:
+        return usual(self, other) if (result := by_recipe(ufunc, (self, other))) is None else result
+
+    def reflected(self: "Tracer", other: Any) -> Any:
+        return usual_reflected(self, other) if (result := by_recipe(ufunc, (other, self))) is None else result
+
+    return forward, reflected
 
 
 def _in_place(name: str) -> Callable[[Any, Any], Any]:
@@ -62,6 +101,14 @@ class Tracer(Array, Padding):
         layout = dense(*value.type, order)
         return cls(trace, Cell(value, layout), layout, value)
 
+    @classmethod
+    def result(cls, trace: "Trace", value: Value, layout: Layout) -> "Tracer":
+        """A new array, or with no axes a NumPy scalar."""
+        tracer = cls(trace, Cell(value, layout), layout, value)
+        if not layout.shape:
+            vars(tracer)["_is_scalar"] = True
+        return tracer
+
     def _view(self, layout: Layout, value: Value | None = None, *, writeable: bool = True) -> "Tracer":
         cell = Cell(self._value, self._layout) if self._is_scalar else self._cell  # NumPy first makes it an array
         view = Tracer(self._builder, cell, layout, value)
@@ -83,7 +130,7 @@ class Tracer(Array, Padding):
         (version, value), cell = self._read, self._cell
         if value is None or version != cell.version:
             value = cell.read(self._builder._emit, self._layout, self._shift)
-            self._read = cell.version, value
+            vars(self)["_read"] = cell.version, value
         return value
 
     @property  # type: ignore[misc]
@@ -119,6 +166,10 @@ class Tracer(Array, Padding):
             raise UnsupportedError(f"shuffle cannot work on {self!r}. Write x[:] = x[generator.permutation(len(x))].")
         return super().__len__()
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
+        result = by_recipe(ufunc, operands) if method == "__call__" and not keywords else None
+        return call_ufunc(ufunc, method, operands, keywords) if result is None else result
+
     def __pow__(self, exponent: Any) -> Any:
         """A scalar lacks an array's shortcuts, which show in `(-0.0) ** 0.5` and in the dtype of `True ** 2`."""
         if not self._is_scalar:
@@ -129,17 +180,38 @@ class Tracer(Array, Padding):
 
     def __getitem__(self, key: Any) -> Any:
         """A loop that fills an array reads it by plain integers, turn after turn, and needs none of the other rules."""
-        if type(key) is int and type(self) is Tracer and self._builder.is_open and self._is_partly_written():
-            shape = self._layout.shape
-            if shape and -shape[0] <= key < shape[0]:
-                return self._part((key, *[slice(None)] * (len(shape) - 1)))._as_scalar()
-        return super().__getitem__(key)
+        trace = self._builder
+        if not (trace.is_open and (part := self._at_integers(key)) and self._is_partly_written()):
+            return super().__getitem__(key)
+        if part.shape:
+            return self._view(part)
+        return Tracer.result(trace, self._cell.read(trace._emit, part, None), dense((), part.dtype))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._is_scalar:
             raise UnsupportedError(f"{self!r} is a NumPy scalar, which has no items to assign to. Rebind its name.")
-        super().__setitem__(key, value)
+        part = self._at_integers(key) if type(value) is Tracer else None
+        if part and (part.shape, part.dtype) == (value.shape, value.dtype):
+            self._view(part)._write("assignment", value)
+        else:
+            super().__setitem__(key, value)
 
+    def _at_integers(self, key: Any) -> Layout | None:
+        """The part at plain integers, if the key is nothing else and they lie in the first axes."""
+        items = key if type(key) is tuple else (key,)
+        if type(self) is not Tracer or not 0 < len(items) <= len(self._layout.shape):
+            return None
+        shape, strides, _, offset = layout = self._layout
+        for item, extent, stride in zip(items, shape, strides, strict=False):
+            if type(item) is not int or not -extent <= item < extent:
+                return None
+            offset += item % extent * stride
+        return layout._with(shape[len(items) :], strides[len(items) :], offset)
+
+    __add__, __radd__ = _operators(np.add, "add")
+    __sub__, __rsub__ = _operators(np.subtract, "sub")
+    __mul__, __rmul__ = _operators(np.multiply, "mul")
+    __truediv__, __rtruediv__ = _operators(np.divide, "truediv")
     __iadd__, __isub__, __imul__, __itruediv__, __imod__ = map(_in_place, ("add", "sub", "mul", "truediv", "mod"))
     __ifloordiv__, __ipow__, __ilshift__, __irshift__ = map(_in_place, ("floordiv", "pow", "lshift", "rshift"))
     __iand__, __ior__, __ixor__ = map(_in_place, ("and", "or", "xor"))
@@ -147,9 +219,8 @@ class Tracer(Array, Padding):
     def _as_scalar(self) -> Handle:
         if self.ndim or self._is_scalar:
             return self
-        scalar = Tracer.new(self._builder, self._value, ())
-        vars(scalar)["_is_scalar"] = True
-        return scalar
+        value = self._value
+        return Tracer.result(self._builder, value, dense(*value.type))
 
     def _laid_out_as(self, other: Handle) -> Handle:
         return Tracer.new(self._builder, self._value, other._axis_order())
@@ -224,7 +295,7 @@ class Tracer(Array, Padding):
         trace.require_own(values, *indices)
         if cell.refusal is not None:
             raise cell.refusal()
-        if not self._is_writeable or layout.may_repeat:
+        if not self._is_writeable or (layout.shape and layout.may_repeat):
             cause = "repeats its elements" if self._is_writeable else "is read-only"
             raise ReadOnlyError(f"{user}: {self!r} {cause}, so it cannot be written to. Write to a .copy().")
         if self._argument is not None:

@@ -45,7 +45,7 @@ def trace_variant(
 ) -> Traced:
     trace, results, write_backs, bound = _attempted(function, arguments, decided)
     spans = _shared_spans(trace)
-    if trace.has_escaped():  # the next call would start from what this one stored, so it must be traced again
+    if has_escaped := trace.has_escaped():  # the next call would start from what this one stored, so it is traced again
         trace.prelude.serve_once()
     source = Source(trace.inputs, tuple(results.outputs), (*trace.effects, *write_backs), trace._notes)
     if any(isinstance(node.operation, (VirtualGrad, Control)) for node in nodes_of(source.roots)):
@@ -58,7 +58,10 @@ def trace_variant(
     aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
     presented = results.present(recording, len(source.inputs))
     variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
-    return Traced(signature, variant, aliasing, _deciders(trace, source, bound, options, spans))
+    deciders = _deciders(trace, source, bound, options, spans)
+    if not has_escaped:
+        trace.release()
+    return Traced(signature, variant, aliasing, deciders)
 
 
 def _recorded(source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]) -> Recording:

@@ -29,7 +29,7 @@ class Table(array.array):
         words: list[Any] = []
         for row in rows:
             words += row
-        self._parts = [word for word in words if type(word) is Table]
+        self._parts = tuple([word for word in words if type(word) is Table])
         if self._parts:
             words = [word.address if type(word) is Table else word for word in words]
         try:

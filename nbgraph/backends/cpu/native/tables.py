@@ -1,6 +1,7 @@
 """The records as native code reads them: the format of each table, and how it is filled."""
 
 import enum
+import functools
 import itertools
 import weakref
 from collections.abc import Iterable, Iterator
@@ -244,19 +245,23 @@ def _leaves(patterns: Iterable[records.Pattern]) -> Iterator[records.Pattern]:
             yield pattern
 
 
+@functools.lru_cache(maxsize=256)
+def _axes_table(shape: tuple[int, ...], strides: tuple[int, ...]) -> Table:
+    """Most arguments are alike in all variants of a function, which share these."""
+    masks = [-1 if extent > 1 and 0 not in shape else 0 for extent in shape]
+    return Table(*zip(shape, strides, masks, strict=True))
+
+
 def _pattern_row(pattern: records.Pattern, arrays: Iterator[int], numbers: Iterator[int]) -> Row:
     """`arrays` and `numbers` hand out places among the leaves."""
     match pattern:
         case records.ArrayPattern(kind, layout, writeable):
-            axes: Row = []
-            for extent, stride in zip(layout.shape, layout.strides, strict=True):
-                axes += extent, stride, -1 if extent > 1 and 0 not in layout.shape else 0
             return PatternRow.row(
                 form=Form.ARRAY,
                 type=kind,
                 value=layout.dtype,
                 count=len(layout.shape),
-                axes=Table(axes),
+                axes=_axes_table(layout.shape, layout.strides),
                 flags=WRITEABLE if writeable else 0,
                 leaf=next(arrays),
             )

@@ -22,6 +22,7 @@ from nbgraph.frontend.tracing.made import creators
 from nbgraph.frontend.tracing.made.blocks import Blocks, thread
 from nbgraph.frontend.tracing.made.call_sites import is_calling, is_reading
 from nbgraph.frontend.tracing.made.proxy import Call
+from nbgraph.frontend.tracing.tracer import by_recipe
 
 
 class StandIn:
@@ -75,8 +76,15 @@ def _is_importing(frame: FrameType) -> bool:
     return caller is not None and caller.f_code.co_filename == "<frozen importlib._bootstrap>"
 
 
+def _call_ufunc(ufunc: np.ufunc, /, *operands: Any, **keywords: Any) -> Any:
+    result = None if keywords else by_recipe(ufunc, operands)
+    return creators.forward(ufunc, Call(operands, keywords)) if result is None else result
+
+
 def caller_for(real: Any) -> Callable[..., Any]:
     """What the user calls in place of anything but a creator. Nobody can compare it, so it need not resemble that."""
+    if type(real) is np.ufunc:
+        return functools.partial(_call_ufunc, real)
     handler: Any = creators.convert if isinstance(real, type) else creators.forward
     handler = creators.allocate if real is np.ndarray else handler
     return lambda *positional, **keywords: handler(real, Call(positional, keywords))
