@@ -63,7 +63,8 @@ class Node(Generic[Kind]):
 
     def on(self, inputs: "tuple[Value[Kind], ...]") -> "Node[Kind]":
         """The same operation on other values. Inference runs again only if their types differ."""
-        for (old, old_slot), (new, slot) in zip(self.inputs, inputs, strict=True):
+        for at, (new, slot) in enumerate(inputs):
+            old, old_slot = self.inputs[at]
             if old.types[old_slot] != new.types[slot]:
                 return Node(self.operation, inputs, self.source)
         node = object.__new__(Node)
@@ -72,10 +73,14 @@ class Node(Generic[Kind]):
         return node
 
     @property
+    def first(self) -> "Value[Kind]":
+        return tuple.__new__(Value, (self, 0))
+
+    @property
     def outputs(self) -> "tuple[Value[Kind], ...]":
         """Made on demand, because a node that held them would be part of a cycle."""
         count = len(self.types)
-        return (Value(self),) if count == 1 else tuple(Value(self, slot) for slot in range(count))
+        return (self.first,) if count == 1 else tuple(Value(self, slot) for slot in range(count))
 
     def __repr__(self) -> str:
         return f"%{self.id} = {self.operation}({', '.join(f'%{value.node.id}' for value in self.inputs)})"

@@ -11,19 +11,19 @@ Rewritten = dict[Value[Kind], Value[Kind]]
 
 Outcome = Node[Kind] | Value[Kind] | Sequence[Value[Kind]]
 
-_NODE = operator.itemgetter(0)
+_ID = operator.attrgetter("id")
 
 
 def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
     """Every node that these values need, once, producers first."""
-    pending = [value.node for value in values]
-    found: set[Node[Kind]] = set()
-    while pending:
-        node = pending.pop()
-        if node not in found:
-            found.add(node)
-            pending += map(_NODE, node.inputs)
-    return sorted(found, key=operator.attrgetter("id"))
+    found = {node for node, _ in values}
+    nodes = list(found)
+    for node in nodes:
+        for producer, _ in node.inputs:
+            if producer not in found:
+                found.add(producer)
+                nodes.append(producer)
+    return sorted(nodes, key=_ID)
 
 
 def rewrite(
@@ -40,15 +40,16 @@ def rewrite(
     anew once any node has been.
     """
     new: Rewritten[Kind] = {}
-    has_changed = False
+    has_changed, look_up = False, new.__getitem__
     for old in nodes_of(values):
-        if equal and (earlier := equal.get(Value(old))):
-            new[Value(old)], has_changed = new.get(earlier, earlier), True
+        value, inputs = old.first, old.inputs
+        if equal and (earlier := equal.get(value)):
+            new[value], has_changed = new.get(earlier, earlier), True
             continue
-        inputs = tuple(map(new.__getitem__, old.inputs))
-        is_moved = has_changed and old.operation.overwrites
+        outcome: Outcome[Kind] = old
         try:
-            outcome: Outcome[Kind] = old.on(inputs) if is_moved or inputs != old.inputs else old
+            if has_changed and ((inputs := tuple(map(look_up, inputs))) != old.inputs or old.operation.overwrites):
+                outcome = old.on(inputs)
             for rule in rules:
                 if type(outcome) is Node:
                     outcome = rule(outcome) or outcome
@@ -57,10 +58,9 @@ def rewrite(
             raise
         has_changed |= outcome is not old
         if type(outcome) is Node and len(old.types) == 1:
-            value = Value(old)
-            new[value] = value if outcome is old else Value(outcome)
+            new[value] = value if outcome is old else outcome.first
         elif isinstance(outcome, Value):
-            new[Value(old)] = outcome
+            new[value] = outcome
         else:
             new.update(zip(old.outputs, outcome.outputs if isinstance(outcome, Node) else outcome, strict=False))
     return new

@@ -7,7 +7,9 @@ In a nest with no reduction, some rows may be *serial*. They must run one index 
 may read what an earlier index has stored. Iterations that differ along any other axis still touch distinct elements.
 """
 
+import bisect
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nbgraph.loops.scalars import cost_of
+
+_NO_AXES = frozenset[int]()
 
 
 class Access(NamedTuple):
@@ -84,7 +88,7 @@ def cost(op: Op) -> int:
     return cost_of(op.function) if isinstance(op, Apply) else int(not isinstance(op, Literal))
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # it never changes, but a frozen one takes three times as long to make
 class Nest:
     extents: tuple[int, ...]
     rows: int
@@ -94,25 +98,26 @@ class Nest:
     serial: tuple[int, ...] = ()
 
     def volume(self, axes: Iterable[int]) -> int:
-        return math.prod(self.extents[axis] for axis in axes)
+        return math.prod(map(self.extents.__getitem__, axes))
 
     @property
     def destination(self) -> Access:
         return self.accesses[self.stores[0].access]
 
     def axes_of(self, access: int) -> frozenset[int]:
-        return frozenset(axis for axis, stride in enumerate(self.accesses[access].strides) if stride)
+        return frozenset(itertools.compress(itertools.count(), self.accesses[access].strides))
 
     @functools.cached_property
     def dependence(self) -> tuple[frozenset[int], ...]:
         """The axes along which each value of the body varies."""
         found: list[frozenset[int]] = []
         for op in self.body:
-            axes = self.axes_of(op.access) if isinstance(op, Load) else frozenset()
-            if self.serial and isinstance(op, Load) and self.accesses[op.access].buffer == self.destination.buffer:
+            axes = self.axes_of(op.access) if type(op) is Load else _NO_AXES
+            if self.serial and type(op) is Load and self.accesses[op.access].buffer == self.destination.buffer:
                 axes = axes.union(self.serial)
-            axes = axes.union(*(found[operand] for operand in op.operands))
-            found.append(axes.difference(op.axes) if isinstance(op, Reduce) else axes)
+            for operand in op.operands:
+                axes |= found[operand]
+            found.append(axes.difference(op.axes) if type(op) is Reduce else axes)
         return tuple(found)
 
     @functools.cached_property
@@ -142,9 +147,9 @@ class NestBuilder:
 
     def __init__(self, extents: Sequence[int], rows: int, serial: Iterable[int] = ()) -> None:
         self._kept = [axis for axis, extent in enumerate(extents) if extent != 1]
-        self._extents = tuple(extents[axis] for axis in self._kept)
-        self._rows = sum(axis < rows for axis in self._kept)
-        self._serial = tuple(self._kept.index(axis) for axis in serial if axis in self._kept)
+        self._extents = tuple(map(extents.__getitem__, self._kept))
+        self._rows = bisect.bisect_left(self._kept, rows)
+        self._serial = tuple([self._kept.index(axis) for axis in serial if axis in self._kept])
         self._accesses: dict[Access, int] = {}
         self._body: dict[Op, int] = {}
         self._stores: list[Store] = []
@@ -156,7 +161,8 @@ class NestBuilder:
 
     def add(self, op: Literal | Apply | Reduce) -> int:
         if isinstance(op, Reduce):
-            op = op._replace(axes=tuple(self._kept.index(axis) for axis in op.axes if axis in self._kept))
+            axes = tuple([self._kept.index(axis) for axis in op.axes if axis in self._kept])
+            op = Reduce(op.dtype, op.reduction, axes, op.operands)
         return self._body.setdefault(op, len(self._body))
 
     def load(self, dtype: np.dtype, access: Access, *shift: int) -> int:
@@ -197,5 +203,5 @@ class NestBuilder:
 
     def finish(self) -> Nest:
         """With nothing to reduce, every axis is a row."""
-        rows = self._rows if any(isinstance(op, Reduce) for op in self._body) else len(self._extents)
+        rows = self._rows if Reduce in map(type, self._body) else len(self._extents)
         return Nest(self._extents, rows, tuple(self._accesses), tuple(self._body), tuple(self._stores), self._serial)

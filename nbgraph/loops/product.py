@@ -1,5 +1,6 @@
 """Recognises the nests that are a matrix product and an epilogue, which back ends run in tiles."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,6 +69,11 @@ def find_product(nest: Nest, kinds: str = "f") -> Product | None:
 
 def find_contraction(nest: Nest) -> Contraction | None:
     """Finds every product of floats that `find_product` does, though it may give the axes other parts."""
+    return _contraction(nest) if len(nest.reductions) == 1 else None
+
+
+@functools.lru_cache(maxsize=256)  # merging, splitting and launching each ask
+def _contraction(nest: Nest) -> Contraction | None:
     if (result := _sole_dot(nest, "iuf")) is None or not is_tiled(nest.body[result].dtype):
         return None
     left, right = nest.reductions[result].operands
@@ -102,23 +108,25 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     inner = tuple(range(nest.rows, len(nest.extents)))
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
-    is_swept = any(nest.axes_of(store.access).intersection(inner) for store in nest.stores)
+    is_swept = any(any(nest.accesses[store.access].strides[nest.rows :]) for store in nest.stores)
     is_plain = all(x in nest.loads and not nest.body[x].operands for x in dot.operands)
     return result if is_plain and not is_swept else None
 
 
 def _own_axes(nest: Nest, factor: int, other: int) -> list[int]:
-    return sorted(axis for axis in nest.dependence[factor] - nest.dependence[other] if axis < nest.rows)
+    return [axis for axis in sorted(nest.dependence[factor] - nest.dependence[other]) if axis < nest.rows]
 
 
 def _longest_own_axis(nest: Nest, factor: int, other: int) -> int | None:
-    long = (axis for axis in _own_axes(nest, factor, other) if nest.extents[axis] > SHORT)
-    return max(long, key=nest.extents.__getitem__, default=None)
+    long = [axis for axis in _own_axes(nest, factor, other) if nest.extents[axis] > SHORT]
+    return max(long, key=nest.extents.__getitem__) if long else None
 
 
 def _columns(nest: Nest, factor: int, other: int) -> tuple[int, ...]:
     """The axes that would make this factor's columns: the last that are long enough, where stores are closest."""
     own, access = _own_axes(nest, factor, other), nest.loads[factor].access
+    if len(own) < 2:
+        return tuple([axis for axis in own if nest.extents[axis] > SHORT])
     is_summed = max(nest.dependence[factor], default=0) >= nest.rows  # or else the epilogue might read it too
     others = [each.strides for index, each in enumerate(nest.accesses) if index != access or not is_summed]
 

@@ -1,6 +1,7 @@
 """Nest to nest: the same values from other loops."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,7 +93,7 @@ def _chain(builder: NestBuilder, op: Reduce, dtype: np.dtype, terms: Sequence[tu
 
 def _walks_columns(nest: Nest) -> bool:
     """Whether a large operand is read against the order of its memory."""
-    for load in nest.loads.values():
+    for load in nest.loads.values() if math.prod(nest.extents) >= LARGE_LOAD else ():
         axes, strides = nest.axes_of(load.access), nest.accesses[load.access].strides
         if nest.volume(axes) >= LARGE_LOAD and min(axes, key=lambda axis: abs(strides[axis])) < nest.rows <= max(axes):
             return True
@@ -107,12 +108,11 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
     """
     if not nest.reductions:
         return [nest], 0
+    rows, inner = nest.extents[: nest.rows], nest.extents[nest.rows :]
+    if (wanted := chunks(math.prod(rows), math.prod(inner), _walks_columns(nest))) < 2:
+        return [nest], 0
     *loops, last = phases(nest)
     if len(loops) != 1 or last.axes or loops[0].axes != tuple(range(nest.rows, len(nest.extents))):
-        return [nest], 0
-    rows, inner = nest.extents[: nest.rows], nest.extents[nest.rows :]
-    wanted = chunks(nest.volume(range(nest.rows)), nest.volume(loops[0].axes), _walks_columns(nest))
-    if wanted < 2:
         return [nest], 0
     length = -(-inner[0] // wanted)
     length += -length % 64 if length > 64 else 0  # whole vectors and cache lines

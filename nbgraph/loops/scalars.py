@@ -1,5 +1,6 @@
 """The table of scalar functions. A row is all that inference, the interpreter, `ng.ops` and the back ends need."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -189,6 +190,7 @@ _INTERNAL: dict[str, Callable[..., Number]] = {
 }
 
 
+@functools.cache
 def cost_of(name: str) -> int:
     name = name.removeprefix("absorbing_")
     return FUNCTIONS[name].cost if name in FUNCTIONS else 1

@@ -1,5 +1,6 @@
 """A nest with its offsets and long extents taken out, so that one compiled kernel serves many nests."""
 
+import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,12 +19,13 @@ class Argument(NamedTuple):
 
 
 Word = int | Argument
+_argument = functools.cache(Argument)
 
 
 class Arguments(list[int]):
     def add(self, value: int) -> Argument:
         self.append(value)
-        return Argument(len(self) - 1)
+        return _argument(len(self) - 1)
 
 
 class Origin(NamedTuple):
@@ -65,32 +67,25 @@ def is_baked(nest: Nest, axis: int) -> bool:
 
 def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Arguments) -> Template:
     """`homes` gives each buffer's base and offset. What is taken out of the nest is added to `arguments`."""
-    extents = tuple(
-        extent if is_baked(nest, axis) else arguments.add(extent) for axis, extent in enumerate(nest.extents)
-    )
+    extents = tuple([n if is_baked(nest, axis) else arguments.add(n) for axis, n in enumerate(nest.extents)])
     long_strides: dict[tuple[int, int], Argument] = {}
-
-    def stride_word(axis: int, stride: int) -> Word:
-        if abs(stride) <= _LONGEST_BAKED_STRIDE:
-            return stride
-        if (axis, stride) not in long_strides:
-            long_strides[axis, stride] = arguments.add(stride)
-        return long_strides[axis, stride]
-
-    kin = Counter((access.buffer, access.strides) for access in nest.accesses)
+    families = [(buffer, strides) for buffer, _, strides in nest.accesses]
+    kin = Counter(families) if len(set(families)) < len(families) else None
     anchors: dict[tuple[int | None, tuple[int, ...]], dict[int, Origin]] = {}
-
-    def stream(access: Access) -> Stream:
+    streams = []
+    for family, (buffer, offset, strides) in zip(families, nest.accesses, strict=True):
         # One pointer for neighbours saves registers in a loop. Without a loop, it would only make kernels differ.
         # A mere pair shares one only if it is interleaved.
-        family = access.buffer, access.strides
-        reach = _NEARBY_BYTES if kin[family] > 2 else min([16, *(abs(each) for each in access.strides if each)]) - 1
-        known = anchors.setdefault(family, {}) if nest.extents and access.buffer is not None else {}
-        anchor = next((offset for offset in known if abs(access.offset - offset) <= reach), access.offset)
+        anchor, known = offset, anchors.setdefault(family, {}) if kin and extents and buffer is not None else {}
+        if kin and known:
+            reach = _NEARBY_BYTES if kin[family] > 2 else min([16, *(abs(each) for each in strides if each)]) - 1
+            anchor = next((other for other in known if abs(offset - other) <= reach), offset)
         if anchor not in known:
-            base, start = (None, 0) if access.buffer is None else homes[access.buffer]
+            base, start = (None, 0) if buffer is None else homes[buffer]
             known[anchor] = Origin(None if base is None else arguments.add(base), arguments.add(start + anchor))
-        strides = tuple(map(stride_word, range(len(extents)), access.strides))
-        return Stream(known[anchor], access.offset - anchor, strides)
-
-    return Template(extents, nest.rows, tuple(map(stream, nest.accesses)), nest.body, nest.stores, nest.dependence)
+        words: list[Word] = list(strides)
+        for axis, stride in enumerate(strides):
+            if abs(stride) > _LONGEST_BAKED_STRIDE:
+                words[axis] = long_strides[axis, stride] = long_strides.get((axis, stride)) or arguments.add(stride)
+        streams.append(Stream(known[anchor], offset - anchor, tuple(words)))
+    return Template(extents, nest.rows, tuple(streams), nest.body, nest.stores, nest.dependence)

@@ -163,15 +163,11 @@ class Layout(_Fields):
         if shape == self.shape:
             return self
         added = len(shape) - len(self.shape)
-        if (
-            added < 0
-            or min(shape, default=0) < 0
-            or any(old not in (1, new) for old, new in zip(self.shape, shape[added:], strict=True))
-        ):
+        kept = zip(self.shape, shape[added:], self.strides, strict=False)
+        strides = [stride if old == new else 0 for old, new, stride in kept if old in (1, new)]
+        if added < 0 or len(strides) < len(self.shape) or min(shape or (0,)) < 0:
             raise LayoutError(f"Layout.broadcast cannot stretch shape {self.shape} to {tuple(shape)}")
-        kept = zip(self.shape, shape[added:], self.strides, strict=True)
-        strides = [0] * added + [stride if old == new else 0 for old, new, stride in kept]
-        return self._with(shape, strides, self.offset)
+        return self._with(shape, [0] * added + strides, self.offset)
 
     def indexed(self, key: BasicIndex) -> "Layout":
         """The view that basic indexing selects."""

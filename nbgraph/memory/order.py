@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, contiguous_strides
 
 Order = tuple[int, ...]
 
@@ -21,8 +21,9 @@ def inverse(order: Order) -> Order:
 @functools.lru_cache(maxsize=1024)
 def dense(shape: tuple[int, ...], dtype: np.dtype, order: Order | None = None) -> Layout:
     """The layout of a new array whose axes lie in this order, or in C's."""
-    order = order or tuple(range(len(shape)))
-    return Layout([shape[axis] for axis in order], None, dtype).select_axes(inverse(order))
+    stored = [shape[axis] for axis in order] if order else shape
+    layout = tuple.__new__(Layout, (tuple(stored), contiguous_strides(stored, dtype.itemsize), dtype, 0))
+    return layout.select_axes(inverse(order)) if order else layout
 
 
 def own_order(layout: Layout) -> Order:

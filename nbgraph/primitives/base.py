@@ -115,7 +115,8 @@ def c_order(shape: Sequence[object]) -> Order:
 
 
 def arranged(view: View, axes: Sequence[int]) -> View:
-    return View(view.base, view.layout.select_axes(axes))
+    layout = view.layout.select_axes(axes)
+    return view if layout is view.layout else View(view.base, layout)
 
 
 def restored(tensor: Tensor, order: Order) -> View:
@@ -124,7 +125,7 @@ def restored(tensor: Tensor, order: Order) -> View:
 
 
 def mapped(function: str, dtype: np.dtype, order: Order, *operands: View) -> View:
-    if order == c_order(order):
+    if len(order) < 2 or order == c_order(order):
         return Map(operands[0].layout.shape, dtype, operands, function).whole()
     views = tuple(arranged(operand, order) for operand in operands)
     return restored(Map(views[0].layout.shape, dtype, views, function), order)

@@ -159,13 +159,12 @@ class Matmul(Primitive):
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         a, b = operands
         *batch, m, n = result.extents
-        rank, k = len(result.shape), a.layout.shape[-1]
-        left = a.layout.broadcast((*batch, m, k)).indexed((*[slice(None)] * (rank - 1), None, slice(None)))
-        right = b.layout.broadcast((*batch, k, n)).select_axes([*range(rank - 2), rank - 1, rank - 2])
-        right = right.indexed((*[slice(None)] * (rank - 2), None, slice(None), slice(None)))
-        views = tuple(
-            arranged(View(view.base, layout.broadcast((*batch, m, n, k))), [*order, rank])
-            for view, layout in ((a, left), (b, right))
+        k, axes = a.layout.shape[-1], (*order, len(order))
+        left, right = a.layout.broadcast((*batch, m, k)), b.layout.broadcast((*batch, k, n))
+        (*outer, along_m, along_k), (*others, down_k, along_n) = left.strides, right.strides
+        views = (
+            arranged(View(a.base, left._with((*batch, m, n, k), (*outer, along_m, 0, along_k), left.offset)), axes),
+            arranged(View(b.base, right._with((*batch, m, n, k), (*others, 0, along_n, down_k), right.offset)), axes),
         )
         return restored(Fold(views[0].layout.shape[:-1], result.dtype, views, "dot"), order)
 

@@ -16,11 +16,10 @@ from nbgraph.runtime.collector import paused_collector
 from nbgraph.runtime.devices import chunks_on, recording_of, split_on
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
-from nbgraph.schedule import Output, Program, Request, VarRecord, schedule
+from nbgraph.schedule import Output, Program, Request, schedule
 from nbgraph.schedule.updates import updates_before
 from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, prune, simplify, specialise
 from nbgraph.transforms.control import Pass
-from nbgraph.transforms.specialise import is_unknown
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,9 @@ def plan_program(
         specialised = specialise(source.roots, bound, known)
         values, rest = specialised.values, None
         now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
-        nodes = [node for node, _ in values.values()]  # a few may no longer be reached, but it saves several walks
-        kinds = {type(node.operation) for node in nodes}
+        kinds = {type(node.operation) for node, _ in values.values()}  # a few may be unreached, but it saves a walk
         notes, updates = source.notes, updates_before(now.roots) if AddUpdate in kinds else {}
-        if any(map(is_unknown, nodes)) and first_unknown(now.roots):
+        if specialised.has_unknowns and first_unknown(now.roots):
             now, rest = _cut(now)
 
         def simplified(roots: Sequence[Value]) -> Rewritten[Primitive]:
@@ -97,10 +95,10 @@ def plan_program(
                 fuses=options.opt_level >= 2,
                 dynamic=now.dynamic,
                 settled=specialised.settled,
+                written=values,
             )
         )
-    records = {old.key: _record_of(old, program.vars.get(new.key), source) for old, new in values.items()}
-    return dataclasses.replace(program, vars=records), rest
+    return program, rest
 
 
 @contextlib.contextmanager
@@ -125,12 +123,3 @@ def _cut(source: Source) -> tuple[Source, Rest]:
     later = _moved(source, stages.later, (*source.inputs, *stages.inputs))
     later = dataclasses.replace(later, stage=source.stage + 1, dynamic=source.dynamic | stages.unknown)
     return dataclasses.replace(source, outputs=tuple(map(Output, stages.carried)), effects=()), Rest(stages, later)
-
-
-def _record_of(written: Value, found: VarRecord | None, source: Source) -> VarRecord:
-    """A var keeps its name when a rewrite merges it with another, or does without it."""
-    note = source.notes[written.node.source]
-    var_id = note.var_id(written.slot)
-    if found is not None and found.id == var_id:
-        return found
-    return VarRecord(var_id, note.var_name(written.slot), *(found[2:] if found else (written.type,)))

@@ -4,6 +4,7 @@ import dataclasses
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nbgraph.backends.cpu.native import Entry
@@ -116,6 +117,6 @@ def _steps_of(stages: Stages, source: Source) -> tuple[Step, ...]:
     steps = []
     for node in stages.producers:
         note = source.notes[node.source]
-        opr = OprRecord(note, note.name, type(node.operation).__name__)
-        steps.append(Step(note.name, "host", (opr,), note.device or Device(), (), ()))
+        oprs = [OprRecord(note, note.name, type(node.operation).__name__)]
+        steps.append(Step(note.name, "host", partial(tuple, oprs), note.device or Device(), (), ()))
     return tuple(steps)

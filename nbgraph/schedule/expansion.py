@@ -10,6 +10,7 @@ from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.restructure import LARGE_LOAD, SHORT, Chunks
 from nbgraph.loops.scalars import MULTIPLY_ADD
 from nbgraph.loops.tensors import Fold, Join, Map, Pick, Tensor, View, Write
+from nbgraph.memory.layout import coalesce
 from nbgraph.schedule.groups import Applied, Chosen, Fetched, Form, Number, Reduced, Term
 from nbgraph.schedule.positions import Affine, Box, coordinates, indices, locate
 
@@ -24,11 +25,9 @@ def is_product(fold: Fold) -> bool:
     """Whether it is a matmul large enough for tiles: each factor has a long axis that the other ignores."""
     if fold.reduction != "dot" or not is_tiled(fold.dtype) or fold.length <= SHORT:
         return False
-    a, b = (operand.layout.strides for operand in fold.operands)
-    owners = {
-        bool(a[axis]) for axis, extent in enumerate(fold.shape) if extent > SHORT and bool(a[axis]) != bool(b[axis])
-    }
-    return len(owners) == 2
+    (_, a), (_, b) = fold.operands
+    axes = zip(fold.shape, a.strides, b.strides, strict=False)
+    return len({not left for extent, left, right in axes if extent > SHORT and (not left) != (not right)}) == 2
 
 
 def is_unrolled(fold: Fold) -> bool:
@@ -49,22 +48,26 @@ class Expansion:
 
     def __init__(self, tensor: Tensor, term: Term, chunks: Chunks) -> None:
         self.term, self.group, self.chunks = term, term.group, chunks
-        self.index = term.position // tensor.dtype.itemsize
+        self._itemsize = tensor.dtype.itemsize
         self.is_root = term is self.group.term
         self.needs: list[Term] = []
         self.form = self._form(tensor)
 
+    @property
+    def index(self) -> Affine:
+        return self.term.position // self._itemsize
+
     def _form(self, tensor: Tensor) -> Form:
         if isinstance(tensor, Write) and tensor.is_shifted:
-            *operands, self.group.shift = self._elements(tensor.operands, self.index)
+            *operands, self.group.shift = self._alongside(tensor.operands)
             operands[:-1] = (self._born(Fetched(old, (self.group.shift,))) for old in operands[:-1])
             return Applied(tensor.function, tensor.dtype, tuple(operands))
         if isinstance(tensor, Pick):
-            source, shift = self._elements(tensor.operands, self.index)
+            source, shift = self._alongside(tensor.operands)
             source.must_load = True
             return Fetched(source, (shift,))
         if isinstance(tensor, Map):
-            return Applied(tensor.function, tensor.dtype, self._elements(tensor.operands, self.index))
+            return Applied(tensor.function, tensor.dtype, self._alongside(tensor.operands))
         if isinstance(tensor, Join):
             return self._choose(tensor)
         assert isinstance(tensor, Fold)
@@ -81,7 +84,20 @@ class Expansion:
         return self.needs[-1]
 
     def _elements(self, views: Sequence[View], index: Affine) -> tuple[Term, ...]:
-        return tuple(self._element(view, index, self.term.box) for view in views)
+        return tuple([self._element(view, index, self.term.box) for view in views])
+
+    def _alongside(self, views: Sequence[View]) -> tuple[Term, ...]:
+        """The operands of a map. Most lie as the map itself would, or are one number, and need no locating."""
+        position, box, needs, own = self.term.position, self.term.box, self.needs, (self._itemsize,)
+        for view in views:
+            base, (shape, strides, _, offset) = view
+            if not any(strides):
+                needs.append(Term(self.group, base, Affine(offset, {}), box))
+            elif coalesce(shape, strides)[1] == own:
+                needs.append(Term(self.group, base, position + offset if offset else position, box))
+            else:
+                self._element(view, self.index, box)
+        return tuple(needs)
 
     def _born(self, form: Form | None, position: Affine | None = None) -> Term:
         return Term(self.group, None, position or Affine(), self.term.box, form)
@@ -118,8 +134,9 @@ class Expansion:
             return Number(INT64.type(0))
         function = MULTIPLY_ADD if reduction.name == "dot" else reduction.function
         form: Form = Number(fold.dtype.type(reduction.identity(fold.dtype)))
+        first = self.index * fold.length
         for step in range(fold.length):
-            operands = self._elements(fold.operands, self.index * fold.length + step)
+            operands = self._elements(fold.operands, first + step)
             form = Applied(function, fold.dtype, (*operands, self._born(form)))
         return form
 

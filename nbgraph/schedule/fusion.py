@@ -39,24 +39,24 @@ def fuse(
     groups = []
     for tensor in reversed(ordered):
         terms, chunks = demands.pop(tensor, []), tensors[tensor]
-        if isinstance(tensor, Uniform):
+        if not isinstance(tensor, Computed):
             for term in terms:
-                term.form = Number(tensor.value, tensor in repetition.variables)
-        if isinstance(tensor, Position):
-            for term in terms:
-                term.tensor = None
-        if not isinstance(tensor, Computed) or not (terms or tensor in required):
+                if type(tensor) is Uniform:
+                    term.form = Number(tensor.value, tensor in repetition.variables)
+                elif type(tensor) is Position:
+                    term.tensor = None
+            continue
+        is_stored = tensor in required
+        if not (terms or is_stored):
             continue
         expansions, site = None, repetition.sites.get(tensor)
-        for term in terms if site else ():
-            if term.group.site == site and term.group.cost > _ENOUGH_TURNS:
+        for term in terms:
+            is_stored |= term.must_load
+            if site and term.group.site == site and term.group.cost > _ENOUGH_TURNS:
                 term.group.cost = _LARGEST_KERNEL
-        if (
-            tensor not in required
-            and tensor not in repetition.unfused
-            and not any(term.must_load for term in terms)
-            and all(allows(tensor, terms) for allows in permissions)
-        ):
+        for allows in permissions:
+            is_stored = is_stored or not allows(tensor, terms)
+        if not (is_stored or tensor in repetition.unfused):
             expansions = _inlined(tensor, terms, estimates, chunks)
         if expansions is None:
             groups.append(Group(tensor))
@@ -64,64 +64,58 @@ def fuse(
         if expansions is None:
             raise InternalError(f"A tensor of shape {tensor.shape} cannot be computed in its own loops")
         for expansion in expansions:
-            expansion.term.form = expansion.form
-            expansion.group.members.append(tensor)
-            expansion.group.site = expansion.group.site or site
-            expansion.group.cost += _own_cost(tensor) * (len(expansion.needs) if isinstance(tensor, Fold) else 1)
+            expansion.term.form, group = expansion.form, expansion.group
+            group.members.append(tensor)
+            group.site = group.site or site
+            group.cost += len(expansion.needs) if type(tensor) is Fold else estimates.own_cost[tensor]
             for need in expansion.needs:
                 demands[need.tensor].append(need)
     return groups[::-1]
-
-
-def _own_cost(tensor: Tensor) -> int:
-    return max(1, cost_of(tensor.function)) if isinstance(tensor, Map) else 1
 
 
 class _Estimates:
     """What the sweep needs to know of the tensors that it has not reached yet."""
 
     def __init__(self, ordered: list[Tensor], required: Collection[Tensor]) -> None:
-        readers = Counter(base for tensor in ordered for base in {operand.base for operand in tensor.operands})
-        self.cost: dict[Tensor, int] = {}  # of an element, with the producers that exist for it alone
+        readers = Counter([base for tensor in ordered for base in {base for base, _ in tensor.operands}])
+        self.own_cost: dict[Tensor, int] = {}  # of an element, given those of its operands
+        self.cost: dict[Tensor, int] = {}  # with the producers that exist for it alone
         self.follows_fold: set[Tensor] = set()
-        for tensor in (each for each in ordered if each.operands):
-            own = {
-                base
-                for base, _ in tensor.operands
-                if isinstance(base, Computed)
-                and base not in required
-                and (base.size >= tensor.size or isinstance(tensor, Join))
-            }
-            costs = [
-                self.cost[base] if base in own and readers[base] == 1 else int(not isinstance(base, Uniform))
-                for base, _ in set(tensor.operands)
-            ]
-            is_copy = (
-                isinstance(tensor, Map) and tensor.function == CAST and tensor.dtype == tensor.operands[0].layout.dtype
-            )
-            cost = max(costs) if is_copy or isinstance(tensor, Join) else _own_cost(tensor) + sum(costs)
-            self.cost[tensor] = min(cost * (tensor.length if isinstance(tensor, Fold) else 1), _LARGEST_KERNEL)
-            if isinstance(tensor, Fold) and not is_unrolled(tensor):
-                if not is_product(tensor):
-                    self.follows_fold.add(tensor)
-            elif own & self.follows_fold:
+        for tensor in [each for each in ordered if each.operands]:
+            is_join, costs, follows_fold = type(tensor) is Join, [], False
+            for base, _ in set(tensor.operands):
+                is_own = isinstance(base, Computed) and base not in required and (is_join or base.size >= tensor.size)
+                costs.append(self.cost[base] if is_own and readers[base] == 1 else int(type(base) is not Uniform))
+                follows_fold |= is_own and base in self.follows_fold
+            own, is_copy, length = 1, is_join, 1
+            if isinstance(tensor, Map):
+                own = cost_of(tensor.function) or 1
+                is_copy = tensor.function == CAST and tensor.dtype == tensor.operands[0].layout.dtype
+            elif isinstance(tensor, Fold):
+                length, follows_fold = tensor.length, follows_fold if is_unrolled(tensor) else not is_product(tensor)
+            self.own_cost[tensor] = own
+            self.cost[tensor] = min((max(costs) if is_copy else own + sum(costs)) * length, _LARGEST_KERNEL)
+            if follows_fold:
                 self.follows_fold.add(tensor)
 
 
 def _inlined(tensor: Tensor, terms: list[Term], estimates: _Estimates, chunks: Chunks) -> list[Expansion] | None:
     """The expansions of its distinct terms, if computing them costs less than storing it."""
     alike: dict[object, list[Term]] = {}
-    for term in terms:
-        alike.setdefault(_place(term) if len(terms) > 1 else None, []).append(term)
-    distinct = [equals[0] for equals in alike.values()]
-    if max([term.group.cost for term in distinct]) + len(distinct) * _own_cost(tensor) > _LARGEST_KERNEL:
-        return None
+    for term in terms if len(terms) > 1 else ():
+        alike.setdefault(_place(term), []).append(term)
+    distinct = [equals[0] for equals in alike.values()] if alike else terms
+    room = _LARGEST_KERNEL - len(distinct) * estimates.own_cost[tensor]
     if isinstance(tensor, Join) and len({term.group for term in distinct}) < len(distinct):
         return None  # each position would cut the loops anew, and each piece is another kernel to compile
+    for term in distinct:
+        if term.group.cost > room:
+            return None
     if len(distinct) == 1 and tensor in estimates.follows_fold:
         distinct[0].group.make_row_of(distinct[0])
-    repeated = sum([term.group.evaluations(term) for term in distinct]) - tensor.size
-    if repeated * (estimates.cost[tensor] - 1) > tensor.size * _STORING_AN_ELEMENT + _ANOTHER_STEP:
+    size = tensor.size
+    repeated = sum([term.group.evaluations(term) for term in distinct]) - size
+    if repeated * (estimates.cost[tensor] - 1) > size * _STORING_AN_ELEMENT + _ANOTHER_STEP:
         return None
     if (expansions := _expanded(tensor, distinct, chunks)) is not None:
         for first, *others in alike.values():

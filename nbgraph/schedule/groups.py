@@ -33,6 +33,7 @@ class Term:
 class Number(NamedTuple):
     value: np.generic
     is_variable: bool = False  # an argument of the kernel, and no part of its code
+    operands: tuple[()] = ()
 
 
 class Applied(NamedTuple):
@@ -109,6 +110,8 @@ class Group:
 
     def evaluations(self, term: Term) -> int:
         """About how often the kernel would compute this term."""
+        if term.position is self.term.position and not (term.box or self.loops):
+            return self.flat.extent
         used, rows = term.position.steps.keys(), self.rows
         inner = math.prod(length for length, loop in self.loops.items() if used & loop.steps.keys())
         hoisted = 1

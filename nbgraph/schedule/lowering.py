@@ -11,11 +11,17 @@ from nbgraph.memory.order import Order, dense, own_order
 from nbgraph.primitives import (
     AddUpdate,
     Assign,
+    Cast,
     Control,
+    Copy,
+    Elementwise,
     Forward,
+    Full,
     Hosted,
     Input,
+    Matmul,
     Node,
+    Reduce,
     Span,
     Value,
     ViewPrimitive,
@@ -27,6 +33,7 @@ from nbgraph.schedule.request import Request
 from nbgraph.schedule.versions import Versions
 
 _LENDING = (Hosted, Forward)
+_PLAIN = frozenset({Elementwise, Full, Cast, Copy, Reduce, Matmul})
 _STEPS = (Alias, Run, Nested)
 _OWN_MEMORY = (Computed, Produced, Blank)
 
@@ -61,13 +68,18 @@ class Lowered:
         self.old: set[Tensor] = set()  # the memory of updated values, as it is before the update
 
         nodes = nodes_of([*(output.value for output in request.outputs), *request.effects])
-        self._updated = {node.inputs[0] for node in nodes if isinstance(node.operation, AddUpdate)}
-        self._assigned = {_viewed_input(node.inputs[0]) for node in nodes if isinstance(node.operation, Assign)}
+        self.devices = {node: request.notes[node.source].device or request.device for node in nodes}
+        self._updated = {node.inputs[0] for node in nodes if type(node.operation) is AddUpdate}
+        self._assigned = {_viewed_input(node.inputs[0]) for node in nodes if type(node.operation) is Assign}
         self._readers = Counter(value for node in nodes for value in node.inputs) if self._updated else None
         self._lent: set[Tensor] = set()  # memory that Python code may hold on to
         orders = {value: order or _c_order(value) for value, order in request.outputs}
         for node in nodes:
-            self._add(node, None if isinstance(node.operation, AddUpdate) else orders.get(Value(node)))
+            order = orders.get(value := node.first)
+            if type(node.operation) in _PLAIN and node.source not in request.dynamic:
+                self._add_plain(value, order)
+            else:
+                self._add(value, None if type(node.operation) is AddUpdate else order)
         self._claimed = {self.views[value].base.root for value in self.dynamic}
         self._claimed.update(self.views[node.outputs[0]].base for node in self.inputs)
         for value, order in request.outputs:
@@ -102,13 +114,13 @@ class Lowered:
     def _owned(self, node: Node, value: Value, taken: Collection[View] = ()) -> View:
         """The value in memory that the node may change: where it lies, if that can be."""
         view = self.versions.readable(self.views[value])
-        root, request = view.base.root, self.request
+        root = view.base.root
         maker = self.makers.get(root, node)
         is_ours = isinstance(root, _OWN_MEMORY) or (maker in self._assigned and self._is_for_writing(value))
         # An update has an order of its own, with which that of other readers might form a cycle.
         is_orderly = self._readers is None or (self._readers[value] == 1 and self.makers.get(view.base) is value.node)
         is_free = not (view.layout.may_repeat or root in self._lent or any(x.base.root is root for x in taken))
-        if is_ours and is_orderly and is_free and request.device_of(maker) == request.device_of(node):
+        if is_ours and is_orderly and is_free and self.devices[maker] == self.devices[node]:
             return view
         return copied(view, own_order(view.layout) if 0 not in view.layout.strides else _c_order(value))
 
@@ -142,8 +154,21 @@ class Lowered:
         for value, view in zip(node.outputs, [*results, step.whole()], strict=True):
             self.views[value] = self._made_by(node, view)
 
-    def _add(self, node: Node, order: Order | None) -> None:
-        primitive, value = node.operation, Value(node)
+    def _add_plain(self, value: Value, order: Order | None) -> None:
+        """What `_add` comes to for an operator that only makes one new tensor, as most do."""
+        node, operands = value.node, list(map(self.views.__getitem__, value.node.inputs))
+        primitive, (result,), makers = node.operation, node.types, self.makers
+        if self.versions.apply:
+            operands = list(map(self.versions.readable, operands))
+        if order is None:
+            order = primitive.order(result, *[layout for _, layout in operands])
+        self.views[value] = view = primitive.lower(result, order, *operands)
+        if self.versions.snapshots:
+            self._made_by(node, view)
+        makers[view.base] = node
+
+    def _add(self, value: Value, order: Order | None) -> None:
+        node, primitive = value.node, value.node.operation
         if isinstance(primitive, Control):
             self._add_control(node, primitive)
             return
@@ -182,7 +207,7 @@ class Lowered:
         request, primitive, (source, *earlier) = self.request, node.operation, operands
         after = tuple(each.base for each in earlier)
         if view.base is source.base and not isinstance(view.base, Uniform):
-            here, there = request.device_of(node), request.device_of(node.inputs[0].node)
+            here, there = self.devices[node], self.devices[node.inputs[0].node]
             is_forward, is_old = isinstance(primitive, Forward), view.base in self.old
             adopts = isinstance(primitive, Forward) and primitive.adopts
             is_refused = node in self._refused or (is_old and (adopts or here != there))
@@ -211,17 +236,19 @@ class Lowered:
         self.results[root] = dense(value.type.extents, value.type.dtype, order)
 
     def _require(self, nodes: list[Node]) -> None:
-        request = self.request
+        request, devices = self.request, self.devices
         self.required.update(
             self.results, self.versions.snapshots, (self.views[value].base for value in request.effects)
         )
         for node in nodes:
-            if not request.fuses or request.priority_of(node) or isinstance(node.operation, Input):
+            if not request.fuses or request.notes[node.source].priority or node in self.inputs:
                 self.required.update(self.views[value].base for value in node.outputs)
-        devices = {node: request.device_of(node) for node in nodes}
         crosses = len(set(devices.values())) > 1
         for tensor, node in self.makers.items():
-            self.required.update(tensor.after, (tensor, tensor.target.base) if isinstance(tensor, Successor) else ())
+            if isinstance(tensor, Successor):
+                self.required.update((tensor, tensor.target.base))
+            if tensor.after:
+                self.required.update(tensor.after)
             if isinstance(tensor, _STEPS):
                 self.required.update(base for base, _ in tensor.operands)
             elif crosses:

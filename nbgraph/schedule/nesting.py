@@ -56,6 +56,7 @@ def _program(schedule: Schedule, outer: Request, node: Node, body: Body, layouts
             effects=body.roots,
             device=device,
             dynamic=frozenset(),
+            written={},
             layouts=dict(zip(body.inputs, layouts, strict=True)),
         )
     )

@@ -12,23 +12,19 @@ from nbgraph.loops.numbers import INT64
 from nbgraph.loops.scalars import CAST, FROM_BITS
 from nbgraph.loops.tensors import Tensor
 from nbgraph.schedule.groups import Applied, Chosen, Fetched, Group, Number, Reduced, Term
-from nbgraph.schedule.positions import Affine, Box, indices
+from nbgraph.schedule.positions import Affine, Box
 
 
 def nests_of(group: Group, number_of: Callable[[Tensor], int]) -> Iterator[Nest]:
     """`number_of` gives the buffer that a stored tensor lies in."""
     if not group.root.size:
         return
+    if not group.cuts:
+        yield _nest(group, {}, number_of)
+        return
     edges = [itertools.pairwise([0, *sorted(places), axis.extent]) for axis, places in group.cuts.items()]
     for ranges in itertools.product(*edges):
         yield _nest(group, {axis: range(*ends) for axis, ends in zip(group.cuts, ranges, strict=True)}, number_of)
-
-
-def _operands(term: Term, piece: Box) -> tuple[Term, ...]:
-    form = term.form
-    if isinstance(form, Chosen):
-        return (form.operands[bisect.bisect_right(form.starts, form.coordinate.bounds(piece)[0]) - 1],)
-    return form.operands if isinstance(form, Applied | Reduced | Fetched) else ()
 
 
 def _terms(roots: list[Term], piece: Box) -> dict[Term, tuple[Term, ...]]:
@@ -36,10 +32,14 @@ def _terms(roots: list[Term], piece: Box) -> dict[Term, tuple[Term, ...]]:
     done: dict[Term, tuple[Term, ...]] = {}
     pending = roots.copy()
     while pending:
-        operands = _operands(pending[-1], piece)
-        if missing := [operand for operand in operands if operand not in done]:
-            pending += reversed(missing)
-        else:
+        form, height = pending[-1].form, len(pending)
+        operands = () if form is None else form.operands
+        if type(form) is Chosen:
+            operands = (operands[bisect.bisect_right(form.starts, form.coordinate.bounds(piece)[0]) - 1],)
+        for operand in reversed(operands):
+            if operand not in done:
+                pending.append(operand)
+        if len(pending) == height:
             done[pending.pop()] = operands
     return done
 
@@ -47,25 +47,27 @@ def _terms(roots: list[Term], piece: Box) -> dict[Term, tuple[Term, ...]]:
 def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
     stored = [group.term, *([] if group.shift is None else [group.shift])]
     terms = _terms(stored, piece)
-    loops = [group.sweep, *(term.form.loop for term in terms if isinstance(term.form, Reduced))]
+    loops = [group.sweep, *[term.form.loop for term in terms if type(term.form) is Reduced]]
     if len(loops) > 1:
         axes = list(dict.fromkeys([*group.rows, *(axis for loop in loops for axis in loop.steps)]))
     else:
         axes = [axis for axis, _ in group.flat.leaves()]
-    builder = NestBuilder(
-        [len(indices(axis, piece)) for axis in axes], len(group.rows), sorted(map(axes.index, group.serial.steps))
-    )
+    extents = [len(piece[axis]) if axis in piece else axis.extent for axis in axes]
+    builder = NestBuilder(extents, len(group.rows), sorted(map(axes.index, group.serial.steps)))
 
     def access(tensor: Tensor | None, position: Affine) -> Access:
-        steps = position.steps
-        offset = position.constant + sum(step * indices(axis, piece).start for axis, step in steps.items())
-        return Access(None if tensor is None else number_of(tensor), offset, tuple(steps.get(a, 0) for a in axes))
+        steps, offset = position.steps, position.constant
+        for axis, part in piece.items():
+            offset += steps.get(axis, 0) * part.start
+        return Access(None if tensor is None else number_of(tensor), offset, tuple([steps.get(a, 0) for a in axes]))
 
     values: dict[Term, int] = {}
     dtypes: dict[int, np.dtype] = {}
     for term, operand_terms in terms.items():
-        form, operands = term.form, tuple(values[operand] for operand in operand_terms)
-        if form is None:
+        form, operands = term.form, tuple(map(values.__getitem__, operand_terms))
+        if isinstance(form, Applied) and (form.function != CAST or dtypes[operands[0]] != form.dtype):
+            value, dtype = builder.add(Apply(form.dtype, form.function, operands)), form.dtype
+        elif form is None:
             dtype = INT64 if term.tensor is None else term.tensor.dtype
             value = builder.load(dtype, access(term.tensor, term.position))
         elif isinstance(form, Fetched):
@@ -80,10 +82,8 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
         elif isinstance(form, Reduced):
             reduced = tuple(sorted(map(axes.index, form.loop.steps)))
             value, dtype = builder.add(Reduce(form.dtype, form.reduction, reduced, operands)), form.dtype
-        elif isinstance(form, Chosen) or (form.function == CAST and dtypes[operands[0]] == form.dtype):
+        else:  # a choice that the piece has made, or a copy
             value, dtype = operands[0], dtypes[operands[0]]
-        else:
-            value, dtype = builder.add(Apply(form.dtype, form.function, operands)), form.dtype
         values[term], dtypes[value] = value, dtype
     builder.store(access(group.root, group.destination), *map(values.__getitem__, stored))
     return builder.finish()

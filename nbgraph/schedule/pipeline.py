@@ -18,8 +18,10 @@ def schedule(request: Request) -> Program:
     while True:
         lowered = Lowered(request, schedule, refused)
         updates, versions = Updates(lowered), lowered.versions
-        chunks = {tensor: request.chunks(request.device_of(node)) for tensor, node in lowered.makers.items()}
-        works = Works(lowered, fuse(chunks, lowered.required, (updates.allow_inlining, versions.allow_inlining)))
+        on = {device: request.chunks(device) for device in set(lowered.devices.values())}
+        chunks = {tensor: on[lowered.devices[node]] for tensor, node in lowered.makers.items()}
+        permissions = [rules.allow_inlining for rules in (updates, versions) if rules.apply]
+        works = Works(lowered, fuse(chunks, lowered.required, permissions))
         updates.put_after_direct_readers(works.all)
         versions.put_after_readers(works.all)
         ordered = order(works.all, works.sizes)

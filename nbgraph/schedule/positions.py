@@ -79,22 +79,29 @@ class Affine:
 
     def bounds(self, box: Box) -> tuple[int, int]:
         """Its lowest and highest value."""
-        low = high = self.constant
-        for axis, step in self.steps.items():
-            used = indices(axis, box)
-            low, high = low + step * used[-(step < 0)], high + step * used[-(step > 0)]
-        return low, high
+        return _bounds(self.constant, self.steps, box)
+
+
+def _bounds(constant: int, steps: Mapping[Axis, int], box: Box) -> tuple[int, int]:
+    low = high = constant
+    for axis, step in steps.items():
+        used = box.get(axis) or (0, axis.extent - 1)
+        low, high = low + step * used[-(step < 0)], high + step * used[-(step > 0)]
+    return low, high
 
 
 def _divide(index: Affine, radix: int, box: Box, fixed: Container[Axis]) -> tuple[Affine, Affine] | None:
     """`divmod(index, radix)`, if both are affine in the box, or become so by splitting axes that are not fixed."""
     while True:
-        steps = index.steps
-        rests = {axis: step % (radix if step > 0 else -radix) for axis, step in steps.items() if step % radix}
-        low, high = Affine(index.constant, rests).bounds(box)
+        wholes, rests = {}, {}
+        for axis, step in index.steps.items():
+            if rest := step % (radix if step > 0 else -radix):
+                rests[axis] = rest
+            if step != rest:
+                wholes[axis] = (step - rest) // radix
+        low, high = _bounds(index.constant, rests, box)
         carry = low // radix
         if high // radix == carry:
-            wholes = {axis: (step - rests.get(axis, 0)) // radix for axis, step in steps.items() if abs(step) >= radix}
             return Affine(carry, wholes), Affine(index.constant - carry * radix, rests)
         for axis, rest in rests.items():
             period = radix // abs(rest) if radix % rest == 0 else axis.extent

@@ -1,6 +1,10 @@
-"""A scheduled graph as plain data. It refers to no node, so it can outlive its graph."""
+"""A scheduled graph as plain data. It refers to no `Graph` and to no node but those it runs, so it outlives the rest.
 
-from collections.abc import Mapping
+Nothing here ever changes. Steps and buffers are not frozen only because that makes each three times as slow to build.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -20,7 +24,7 @@ VarKey = tuple[int, int]
 Storage = Literal["static", "persistent", "dynamic"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
     """Memory at `offset` from a base.
 
@@ -100,7 +104,7 @@ class OprRecord(Identified):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Step:
     """A `"kernel"` runs its nests and a `"host"` step its action. A `"view"` and a `"source"` run nothing.
 
@@ -112,7 +116,7 @@ class Step:
 
     name: str
     kind: Literal["source", "view", "kernel", "host", "check", "loop", "branch"]
-    oprs: tuple[OprRecord, ...]
+    describe: Callable[[], tuple[OprRecord, ...]] = field(repr=False)
     stream: Device
     reads: tuple[Buffer, ...] = field(repr=False)
     outputs: tuple[Place, ...] = field(repr=False)
@@ -123,6 +127,10 @@ class Step:
     waits: tuple[int, ...] = field(default=(), repr=False)  # for these steps of other streams
     bodies: "tuple[tuple[Step, ...], ...]" = field(default=(), repr=False)
     count: int | None = field(default=None, repr=False)  # the turns of a loop, if they are known
+
+    @functools.cached_property
+    def oprs(self) -> tuple[OprRecord, ...]:
+        return self.describe()
 
     @property
     def device(self) -> str:

@@ -35,6 +35,7 @@ class Request:
     dynamic: frozenset[int] = frozenset()
     settled: Mapping[int, Sequence[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
     layouts: Mapping[Node, Layout] = field(default_factory=dict)  # of the inputs of a body
+    written: Mapping[Value, Value] = field(default_factory=dict)  # what has become of each of the user's values
 
     def device_of(self, node: Node) -> Device:
         return self.notes[node.source].device or self.device

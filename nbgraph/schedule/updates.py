@@ -57,7 +57,7 @@ def _cycle_among(nodes: Sequence[Node]) -> GraphError:
 
 class Updates:
     def __init__(self, lowered: Lowered) -> None:
-        self._old = lowered.old
+        self._old, self.apply = lowered.old, bool(lowered.old)
         self._late: set[Tensor] = set()  # the writes, and all that comes after one
         for tensor in sorted(lowered.makers, key=lambda tensor: tensor.serial) if self._old else ():
             views = (*tensor.operands, tensor.target) if isinstance(tensor, Successor) else tensor.operands

@@ -34,6 +34,10 @@ class Versions:
         self._latest: dict[Tensor, Tensor] = {}  # by the memory
         self._saved: dict[View, View] = {}
 
+    @property
+    def apply(self) -> bool:
+        return bool(self._ends)
+
     def note(self, successor: Successor, step: Tensor) -> None:
         self._ends[version_of(successor.target.base)] = step
         self._latest[successor.memory] = successor
@@ -64,7 +68,7 @@ class Versions:
 
     def allow_inlining(self, tensor: Tensor, terms: Iterable[Term]) -> bool:
         """A read may move into a kernel that precedes the next write, or into that write if it is not in its way."""
-        for base, layout in tensor.operands if self._ends else ():
+        for base, layout in tensor.operands:
             end = self._ends.get(version_of(base))
             for term in terms if end is not None else ():
                 root = term.group.root

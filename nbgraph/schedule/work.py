@@ -16,6 +16,8 @@ from nbgraph.schedule.nesting import Nested
 from nbgraph.schedule.pieces import nests_of
 from nbgraph.schedule.versions import version_of
 
+_STEPS = frozenset({Alias, Run, Nested})
+
 
 @dataclass(eq=False)
 class Work:
@@ -40,9 +42,8 @@ class Works:
         self.sizes: dict[int, int] = {}  # of the buffers that the program must find memory for
         works = {group.root: self._kernel(group) for group in groups}
         for tensor, node in lowered.makers.items():
-            is_listed = not lowered.request.fuses or lowered.request.priority_of(node)
-            is_source = isinstance(tensor, Given) and is_listed and lowered.views[node.outputs[0]].base is tensor
-            if isinstance(tensor, Alias | Run | Nested) or is_source:
+            is_listed = type(tensor) is Given and (not lowered.request.fuses or lowered.request.priority_of(node))
+            if type(tensor) in _STEPS or (is_listed and lowered.views[node.outputs[0]].base is tensor):
                 works[tensor] = self._work(tensor, [node], [operand.base for operand in tensor.operands])
         self.all = sorted(works.values(), key=lambda work: work.tensor.serial)
         for tensor in sorted((x for x in lowered.makers if type(x) in (Produced, Successor)), key=lambda x: x.serial):

@@ -7,6 +7,7 @@ from nbgraph.loops.scalars import cost_of
 from nbgraph.primitives import Body, Copy, Elementwise, Input, Node, Scan, Value, ViewPrimitive, While
 from nbgraph.transforms.control import transformed
 
+_LOOPS = (Scan, While)
 _WORTH_STORING = 8
 """A cheaper function takes less time than reading its result would."""
 
@@ -20,7 +21,7 @@ def _is_costly(node: Node) -> bool:
 
 def hoist_invariants(node: Node) -> Node | None:
     loop = node.operation
-    if not isinstance(loop, Scan | While):
+    if not isinstance(loop, _LOOPS):
         return None
     (body,), changing = loop.bodies, loop.carries + (loop.sliced if isinstance(loop, Scan) else 0)
     outside = dict(zip(body.inputs[changing:], node.inputs[changing:], strict=False))

@@ -30,7 +30,7 @@ Placement = Callable[[Node], Hashable]
 _SMALL_CONSTANT = 1024
 _NO_FAULT = Full.of(np.int64(0))
 _LITERALS = frozenset({Constant, Full})
-_ADD, _MULTIPLY = Elementwise("add"), Elementwise("multiply")
+_MULTIPLY_ADD = Elementwise("fuse_mul_add3")
 
 
 def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
@@ -40,7 +40,7 @@ def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primit
     )
     outputs = [merged[output] for output in outputs]
     nodes = nodes_of(outputs)
-    if not any(type(node.operation) is Put or node.operation == _MULTIPLY for node in nodes):
+    if not any(type(node.operation) is Put or _applies(node, "multiply") for node in nodes):
         return merged
     uses = Counter([value.node.source for node in nodes for value in node.inputs] + [x.node.source for x in outputs])
     equal = without_dead_writes(nodes, outputs)
@@ -65,9 +65,12 @@ def fold_uniform(node: Node) -> Node | None:
 
 def fold_constants(node: Node) -> Node | None:
     """Computes now what follows from constants alone, unless it is much larger than they are."""
-    sources = [value.node.operation for value in node.inputs]
-    if not (sources and node.operation.is_pure and _LITERALS.issuperset(map(type, sources))):
+    for operand, _ in node.inputs:
+        if type(operand.operation) not in _LITERALS:
+            return None
+    if not (node.inputs and node.operation.is_pure):
         return None
+    sources = [value.node.operation for value in node.inputs]
     held = sum(_distinct_elements(source.array) for source in sources if isinstance(source, Constant))
     if not isinstance(node.operation, Broadcast) and math.prod(node.types[0].extents) > max(held, _SMALL_CONSTANT):
         return None
@@ -95,15 +98,19 @@ def merge_equal_nodes(placement: Placement) -> Rule:
     return rule
 
 
+def _applies(node: Node, function: str) -> bool:
+    return type(node.operation) is Elementwise and node.operation.function == function
+
+
 def fuse_multiply_add(uses: Counter[int], placement: Placement) -> Rule:
     """`a*b + c` becomes FUSE_MUL_ADD3, which still rounds twice, if nothing else needs the product."""
 
     def rule(node: Node) -> Node | None:
-        if node.operation == _ADD:
+        if _applies(node, "add"):
             for product, other in (node.inputs, node.inputs[::-1]):
-                is_own = uses[product.node.source] == 1 and placement(product.node) == placement(node)
-                if is_own and product.node.operation == _MULTIPLY:
-                    return Node(Elementwise("fuse_mul_add3"), (*product.node.inputs, other), node.source)
+                is_own = _applies(product.node, "multiply") and uses[product.node.source] == 1
+                if is_own and placement(product.node) == placement(node):
+                    return Node(_MULTIPLY_ADD, (*product.node.inputs, other), node.source)
         return None
 
     return rule

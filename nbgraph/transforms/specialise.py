@@ -21,6 +21,7 @@ class Specialised:
     values: Rewritten[Primitive] = field(default_factory=dict)
     settled: dict[int, list[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
     """By each node's source: the operands that it no longer has, and the shapes or values that they gave it."""
+    has_unknowns: bool = False
 
 
 def specialise(
@@ -83,7 +84,14 @@ def specialise(
             ShapeHint(node.types[0].shape, f"What follows {primitive.name}").infer(settled.types[0])
         return settled
 
-    result.values = rewrite(outputs, [inputs.get, settle_bodies, settle])
+    outputs = list(outputs)
+    nodes = nodes_of(outputs)
+    is_open = any(map(is_unknown, nodes)) or any(issubclass(x, Control) for x in {type(x.operation) for x in nodes})
+    if is_open or inputs:
+        result.values = rewrite(outputs, [inputs.get, settle_bodies, settle] if is_open else [inputs.get])
+        result.has_unknowns = is_open and any(is_unknown(node) for node, _ in result.values.values())
+    else:
+        result.values = {value: value for node in nodes for value in node.outputs}
     return result
 
 
@@ -91,7 +99,7 @@ def is_unknown(node: Node) -> bool:
     for shape, _ in node.types:
         if None in shape:
             return True
-    return not is_settled(node)
+    return type(node.operation).roles is not Primitive.roles and not is_settled(node)
 
 
 def is_settled(node: Node) -> bool:
