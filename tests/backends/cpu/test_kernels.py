@@ -142,6 +142,19 @@ def test_only_fastmath_contracts_a_product_and_a_sum():
     np.testing.assert_array_equal(contracted, 2.0**-54 if host_target().has_fma else 0)
 
 
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("shape", [(3, 515), (4, 514), (5, 1027), (70, 517), (20, 7, 600), (5, 70_001)])
+def test_a_stencil_on_long_lines_takes_rows_in_pairs(shape, at_end):
+    def stencil(u, scale):
+        return (u[..., 2:, 1:-1] + u[..., :-2, 1:-1]) * scale[:, None] - u[..., 1:-1, 2:] + u[..., 1:-1, 1:-1]
+
+    arguments = fenced(shape, "f8", at_end=at_end), fenced(shape[-2] - 2, "f8", at_end=at_end)
+    compiled = ng.jit(stencil)
+    np.testing.assert_array_equal(compiled(*arguments), stencil(*arguments), strict=True)
+    (nest,) = compiled.compile(*arguments).sequence[0].nests
+    assert launch_of(nest, [(base, 0) for base in range(16)], host_target()).kernel.is_paired == (shape[-2] > 3)
+
+
 def test_a_new_length_needs_no_new_kernel():
     compiled = ng.jit(lambda x, y: np.exp(x) * y)
     compiled(np.ones((100, 50)), np.ones(50))

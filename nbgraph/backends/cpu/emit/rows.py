@@ -30,7 +30,9 @@ def emit_rows(kernel: RowKernel, scope: Scope, first: Vector, last: Vector) -> N
         axis, *others = axes
         if len(axes) == 2:
             stage.fill(scope, bounds)
-        if axis == kernel.across and kernel.is_banded:
+        if len(axes) == 2 and kernel.is_paired:
+            _in_pairs(kernel, scope, axis, bounds)
+        elif axis == kernel.across and kernel.is_banded:
             _reduce_in_bands(kernel, scope, bounds[axis])
         elif axis == kernel.across and kernel.width:
             for inner in scope.vector_loop(axis, bounds[axis], kernel.width):
@@ -59,6 +61,22 @@ def _carrying(scope: Scope, axis: int, carried: Sequence[tuple[int, int]]) -> It
         yield inner
         for load, stored in carried:
             running[load].value = inner.values[stored].raw.spread(lanes)
+
+
+def _in_pairs(kernel: RowKernel, scope: Scope, axis: int, bounds: dict[int, Bounds]) -> None:
+    """Two rows of a stencil side by side. An odd row is its own partner, and is stored twice."""
+    (start, stop), across = bounds[axis], kernel.across
+    assert across is not None and kernel.width
+    with scope.code.loop(start, stop, 2) as top:
+        rows = scope.at(axis, top), scope.at(axis, minimum(top + 1, stop - 1))
+        for row in rows:
+            row.compute()
+        for column in scope.vector_loop(across, bounds[across], kernel.width):
+            points = [row.at(across, column.indices[across], column.lanes) for row in rows]
+            for point in points:
+                point.compute()
+            for point in points:
+                point.store(*kernel.template.stores)
 
 
 def _reduce_in_bands(kernel: RowKernel, scope: Scope, columns: Bounds) -> None:

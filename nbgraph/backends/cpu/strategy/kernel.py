@@ -72,6 +72,7 @@ class RowKernel(NamedTuple):
     staged: tuple[int, ...]  # loads that are contiguous along the last tile but one, and are transposed on the stack
     carried: tuple[tuple[int, int], ...]  # loads, and the values stored there at the last tile's previous index
     is_banded: bool  # whether the only reduction's totals wait on the stack between bands of its axis
+    is_paired: bool  # whether two indices of the last tile but one go side by side
 
 
 class Blocking(NamedTuple):

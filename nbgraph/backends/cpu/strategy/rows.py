@@ -31,6 +31,7 @@ from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.template import Arguments, Template, generalise
 
 _MOST_KEPT = 4
+_PAIRED_LINE_BYTES = 4096  # a few such lines fill the first cache
 _BANDED_BYTES, _BANDED_LINE_BYTES = 4 << 20, 2048
 
 
@@ -39,7 +40,8 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
     template = generalise(nest, homes, arguments)
     strides = tuple([access.strides for access in nest.accesses])
     rereads = _rereads(nest, homes)
-    launch = _launch(template, nest.extents, strides, nest.serial, _carried(nest), rereads, len(arguments), target)
+    carried, pairs = _carried(nest), not rereads and _shares_long_lines(nest)
+    launch = _launch(template, nest.extents, strides, nest.serial, carried, pairs, rereads, len(arguments), target)
     return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
 
 
@@ -73,6 +75,21 @@ def _carried(nest: Nest) -> tuple[tuple[int, int], ...]:
     return tuple(found)
 
 
+def _shares_long_lines(nest: Nest) -> bool:
+    """Whether it is a stencil, each of whose rows reads a long line that the next row reads too."""
+    if nest.rows < 2 or nest.reductions or nest.rows < len(nest.extents) or nest.serial:
+        return False
+    lines = {
+        access
+        for op in nest.loads.values()
+        if (access := nest.accesses[op.access]).buffer is not None
+        and access.strides[-1] == op.dtype.itemsize
+        and access.strides[-2] >= nest.extents[-1] * op.dtype.itemsize >= _PAIRED_LINE_BYTES
+    }
+    is_shared = any(line._replace(offset=line.offset + line.strides[-2]) in lines for line in lines)
+    return is_shared and not any(map(shifts_of, nest.stores))
+
+
 def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Width) -> bool:
     """Whether the nest only reduces the long lines of a large operand, which one walk for each vector would scatter."""
     first, *others = loops
@@ -95,6 +112,7 @@ def _launch(
     strides: tuple[tuple[int, ...], ...],
     serial: tuple[int, ...],
     carried: tuple[tuple[int, int], ...],
+    is_paired: bool,
     rereads: bool,
     given: int,
     target: Target,
@@ -107,6 +125,10 @@ def _launch(
     across = min(candidates, key=model.instructions)
     hottest = max(model.phases, key=lambda phase: nest.volume(phase.axes) * model.body_cost(phase))
     width = None if across is None else width_of(model, across, hottest)
+    if is_paired and across == nest.rows - 1 and width and width.has_body and not model.staged(across)[1]:
+        width = width._replace(wide=max(width.wide // 2, width.narrow))  # the other row hides the latency
+    else:
+        is_paired = False
 
     def fits(phase: Phase) -> bool:
         if len(phase.axes) != 1:
@@ -141,7 +163,8 @@ def _launch(
         if axis in nest.serial:
             sizes = {axis: nest.extents[axis], **sizes}
         elif axis not in sizes:
-            sizes = {axis: even_part(nest.extents[axis], room), **sizes}
+            multiple = 2 if is_paired and axis == nest.rows - 2 else 1
+            sizes = {axis: even_part(nest.extents[axis], room, multiple), **sizes}
             room /= sizes[axis]
     walks_whole_rows = across is not None and nest.extents[across] > 4 * model.lanes
     if carried and (across is None or model.shuffling(nest.stores, across) or not walks_whole_rows):
@@ -151,5 +174,5 @@ def _launch(
 
     arguments = Arguments([0] * given)
     tiles, tasks = tiled(nest, sizes, arguments, least)
-    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded)
+    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded, is_paired)
     return Launch(kernel, tuple(arguments[given:]), tasks, work)
