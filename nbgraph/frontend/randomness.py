@@ -5,6 +5,7 @@ when it asks the system for a seed. One made there from a fixed seed may pass, h
 its numbers too. No profiling or tracing hook is taken, and NumPy's and `random`'s functions stay what they are.
 """
 
+import _random
 import ctypes
 import functools
 import random
@@ -70,13 +71,15 @@ def _named_generators(found: Reach) -> list[object]:
 
 
 def _state(generator: object) -> object:
-    """A value that changes with every draw."""
+    """A value that changes with every draw. Each trace asks the global ones twice, so their memory is read as it is."""
+    if generator is _PYTHON_GLOBAL:
+        return _fields(generator, _random.Random), vars(generator).get("gauss_next")
+    if generator is _NUMPY_GLOBAL and type(twister := np.random.mtrand.get_bit_generator()) is np.random.MT19937:
+        return _fields(generator, np.random.RandomState), ctypes.string_at(twister.ctypes.state_address, _TWISTER_BYTES)
     if isinstance(generator, np.random.Generator):
         return _state(generator.bit_generator)
     if isinstance(generator, np.random.BitGenerator):
         return _comparable(generator.state), getattr(generator.seed_seq, "n_children_spawned", 0)
-    if generator is _NUMPY_GLOBAL and type(twister := np.random.mtrand.get_bit_generator()) is np.random.MT19937:
-        return _twister_state(twister)
     if isinstance(generator, np.random.RandomState):
         return _comparable(generator.get_state(legacy=False))
     if isinstance(generator, random.Random) and not isinstance(generator, random.SystemRandom):
@@ -84,11 +87,10 @@ def _state(generator: object) -> object:
     return None
 
 
-def _twister_state(twister: np.random.MT19937) -> tuple[bytes, bytes]:
-    """Every trace asks twice, and `get_state` copies word by word. The object itself holds a spare normal number."""
-    header, size = object.__basicsize__, np.random.RandomState.__basicsize__
-    words = ctypes.string_at(twister.ctypes.state_address, _TWISTER_BYTES)
-    return words, ctypes.string_at(id(_NUMPY_GLOBAL) + header, size - header)
+def _fields(instance: object, kind: type) -> bytes:
+    """Those of a class that is written in C, without the count of references."""
+    header = object.__basicsize__
+    return ctypes.string_at(id(instance) + header, kind.__basicsize__ - header)
 
 
 def _comparable(state: object) -> object:
@@ -109,13 +111,15 @@ class _EntropyHooks:
         self._lock = threading.Lock()
         self._threads: dict[_Watch, int] = {}
         self._originals: list[Callable[..., Any]] = []
+        self._guards: list[Callable[..., Any]] = []
 
     def enter(self, watch: _Watch) -> None:
         with self._lock:
             if not self._threads:
-                self._originals = [getattr(owner, name) for owner, name in self._PLACES]
-                for (owner, name), original in zip(self._PLACES, self._originals, strict=True):
-                    setattr(owner, name, self._guarded(original))
+                if (originals := [getattr(owner, name) for owner, name in self._PLACES]) != self._originals:
+                    self._originals, self._guards = originals, list(map(self._guarded, originals))
+                for (owner, name), guard in zip(self._PLACES, self._guards, strict=True):
+                    setattr(owner, name, guard)
             self._threads[watch] = threading.get_ident()
 
     def leave(self, watch: _Watch) -> None:

@@ -22,6 +22,7 @@ from nbgraph.runtime.arrays import checked
 Weak = float | Deferred
 Operand = Handle | Weak
 _TRACED = (Handle, Deferred)
+_INT = frozenset({int})
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -211,6 +212,8 @@ def is_several(value: Any) -> bool:
 
 def integers(user: str, what: str, value: Any) -> tuple[int, ...]:
     """One integer or several."""
+    if type(value) is tuple and _INT.issuperset(map(type, value)):
+        return value
     items = value if is_several(value) else (value,)
     if not all(hasattr(pinned(item), "__index__") for item in items):
         raise DTypeError(f"{user}: {what} must be made of integers, not {value!r}")
@@ -226,6 +229,8 @@ def integer(user: str, what: str, value: Any) -> int:
 def axes_of(user: str, axis: Any, x: Handle, added: int = 0) -> tuple[int, ...]:
     """Axes counted from 0, in the order given. `None` is all of them."""
     rank = x.ndim + added
+    if type(axis) is int and -rank <= axis < rank:
+        return (axis % rank,)
     given = range(rank) if axis is None else integers(user, "axis", axis)
     if any(not -rank <= each < rank for each in given):
         raise AxisError(

@@ -32,8 +32,9 @@ def _placed(array: Any, origin: int) -> Layout:
 
 def _have_own_memory(arrays: Sequence[Any]) -> bool:
     """Whether NumPy has allocated a separate block for each, which is told without any address."""
-    owners = [x.base if type(x) is np.ndarray and x.base is not None else x for x in arrays]
-    return len({id(x) for x in owners if type(x) is np.ndarray and x.flags.owndata}) == len(arrays)
+    plain = np.ndarray
+    owners = [x.base if type(x) is plain and x.base is not None else x for x in arrays]
+    return len({id(x) for x in owners if type(x) is plain and x.flags.owndata}) == len(arrays)
 
 
 def sharing_groups(arrays: Sequence[Any]) -> list[dict[int, Layout]]:

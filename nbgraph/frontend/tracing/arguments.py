@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,15 +56,15 @@ class Arguments:
     def is_on_device(self) -> bool:
         return DeviceArray in map(type, self.leaves)
 
-    @property
+    @functools.cached_property
     def arrays(self) -> list[Any]:
         return list(filter(is_array, self.leaves))
 
-    @property
+    @functools.cached_property
     def numbers(self) -> list[float]:
         return list(filter(is_number, self.leaves))
 
-    @property
+    @functools.cached_property
     def statics(self) -> list[Any]:
         return [leaf for leaf in self.leaves if not (is_array(leaf) or is_number(leaf))]
 

@@ -4,7 +4,7 @@ A long trace applies the same few again and again, so each is worked out once.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ class Recipe(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def recipe_for(ufunc: np.ufunc, *forms: Form) -> Recipe | None:
     """`None` if the call takes more than broadcasts and one row of the scalar table, or if it is an error."""
-    kinds: list[Any] = [form if isinstance(form, type) else form[2] for form in forms]
-    if (row := row_for(ufunc, *kinds)) is None:
+    if (row := row_for(ufunc, *[form if isinstance(form, type) else form[2] for form in forms])) is None:
         return None
     layouts = [Layout._make((*form, 0)) for form in forms if not isinstance(form, type)]
     try:

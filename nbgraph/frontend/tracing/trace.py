@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -107,10 +108,10 @@ class Trace(Builder):
     def has_escaped(self) -> bool:
         """After the run: whether the function has stored a traced array, as in `self.total = self.total + x`."""
         self.arguments.clear()
-        own = self.own_tracers()
+        own = {id(None), *self.own_tracers()}  # a dead reference gives `None`
 
         def is_any_alive() -> bool:
-            return any(tracer() is not None and id(tracer()) not in own for tracer in self.made)
+            return not own.issuperset(map(id, map(operator.call, self.made)))
 
         if is_any_alive():
             gc.collect()

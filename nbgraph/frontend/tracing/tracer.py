@@ -12,6 +12,7 @@ from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.frontend.array import Array
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules import call_ufunc
+from nbgraph.frontend.numpy_rules.linear import matmul
 from nbgraph.frontend.numpy_rules.operands import bits_of, cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
@@ -169,6 +170,9 @@ class Tracer(Array, Padding):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         result = by_recipe(ufunc, operands) if method == "__call__" and not keywords else None
         return call_ufunc(ufunc, method, operands, keywords) if result is None else result
+
+    def __matmul__(self, other: Any) -> Any:
+        return matmul(self, other)._as_scalar() if type(self) is type(other) is Tracer else super().__matmul__(other)
 
     def __pow__(self, exponent: Any) -> Any:
         """A scalar lacks an array's shortcuts, which show in `(-0.0) ** 0.5` and in the dtype of `True ** 2`."""

@@ -29,14 +29,15 @@ class Table(array.array):
         words: list[Any] = []
         for row in rows:
             words += row
-        self._parts = tuple([word for word in words if type(word) is Table])
-        if self._parts:
-            words = [word.address if type(word) is Table else word for word in words]
+        self._parts = tuple(filter(Table.__instancecheck__, words))
         try:
             self.fromlist(words)
         except (OverflowError, TypeError):  # an unsigned word, or one of NumPy's bools
             self.fromlist([(int(word) + 2**63) % 2**64 - 2**63 for word in words])
         self.source = source
+
+    def __index__(self) -> int:
+        return self.buffer_info()[0]
 
     @property
     def address(self) -> int:

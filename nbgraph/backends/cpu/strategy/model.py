@@ -1,6 +1,5 @@
 """What a nest costs with its lanes along each axis."""
 
-import functools
 from collections import Counter
 from collections.abc import Iterable
 
@@ -23,7 +22,7 @@ class Model:
     def __init__(self, nest: Nest, template: Template, rereads: bool, target: Target) -> None:
         self.nest, self.template, self.target, self.phases = nest, template, target, phases(nest)
         self.rereads = rereads  # whether a load may touch memory that a store does
-        self.staged = functools.cache(self._staged)
+        self._stagings: dict[int, tuple[int, tuple[int, ...]]] = {}
         self._bundles: dict[int, dict[Load | Store, Bundle]] = {}
         weights: Counter[int] = Counter()
         for op, axes in zip(nest.body, nest.dependence, strict=True):
@@ -109,8 +108,13 @@ class Model:
             for access in self.nest.accesses
         )
 
-    def _staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
+    def staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
         """Another axis, and the loads that are contiguous along that one, but far apart along this."""
+        if axis not in self._stagings:
+            self._stagings[axis] = self._staged(axis)
+        return self._stagings[axis]
+
+    def _staged(self, axis: int) -> tuple[int, tuple[int, ...]]:
         nest, found = self.nest, dict[int, list[int]]()
         for index, op in () if nest.reductions or nest.serial else nest.loads.items():
             strides, itemsize = nest.accesses[op.access].strides, op.dtype.itemsize
