@@ -11,13 +11,15 @@ from nbgraph.graph import Shape, Type
 from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.tensors import Fold, Join, View
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order
+from nbgraph.memory.order import Order, dense, inverse
 from nbgraph.memory.views import view_from
-from nbgraph.primitives.base import Primitive, arranged, listed, mapped, restored
+from nbgraph.primitives.base import Primitive, arranged, copied, listed, mapped, restored
 from nbgraph.primitives.sources import Full
 
 Pair = tuple[int, int]
 """Along the height, and along the width."""
+
+CHANNELS_LAST = (0, 2, 3, 1)
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,12 @@ class Sliding:
         padded[:, :, rows : rows + height, columns : columns + width] = images
         return view_from(padded, self._windows(Layout.of(padded), kernel), writeable=False)
 
-    def of_view(self, images: View, kernel: tuple[int, ...], fill: float) -> View:
+    def of_view(self, images: View, kernel: tuple[int, ...], fill: float, order: Order = (0, 1, 2, 3)) -> View:
+        """The padded images have their axes in this order in memory."""
+        images = arranged(images, order)
         for axis in (3, 2):
-            images = _padded(images, axis, self.padding[axis - 2], fill)
-        return View(images.base, self._windows(images.layout, kernel))
+            images = _padded(images, order.index(axis), self.padding[axis - 2], fill)
+        return View(images.base, self._windows(images.layout.select_axes(inverse(order)), kernel))
 
 
 def _filled(number: float, shape: tuple[int, ...], dtype: np.dtype) -> View:
@@ -139,16 +143,25 @@ class Conv2d(Primitive):
         return result + bias[0][:, None, None] if bias else result
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
-        """The loops are (N, group, filter, output row, output column), then (channel, row, column). Always C order."""
+        """The loops are (N, group, filter, output row, output column), then (channel, row, column).
+
+        With the channels last, the groups and filters are the last of the first five, and the channels the last of all.
+        """
         x, weight, *bias = operands
         batch, filters, *places = result.extents
-        windows = _in_groups(self.sliding.of_view(x, weight.layout.shape[2:], 0), 1, self.groups)
-        loops = (batch, self.groups, filters // self.groups, *places, *weight.layout.shape[1:])
-        factors = (
-            _spread(_in_groups(weight, 0, self.groups), (1, 2, 5, 6, 7), loops),
-            _spread(windows, (0, 1, 5, 3, 4, 6, 7), loops),
+        stored, loops = (
+            (CHANNELS_LAST, (0, 3, 4, 1, 2, 6, 7, 5)) if order == CHANNELS_LAST else ((0, 1, 2, 3), range(8))
         )
-        total = View(Fold(loops[:5], result.dtype, factors, "dot"), Layout(result.extents, None, result.dtype))
+        if order == CHANNELS_LAST and x.layout.strides[1] != x.layout.dtype.itemsize and not any(self.sliding.padding):
+            x = copied(x, order)
+        windows = _in_groups(self.sliding.of_view(x, weight.layout.shape[2:], 0, stored), 1, self.groups)
+        extents = (batch, self.groups, filters // self.groups, *places, *weight.layout.shape[1:])
+        factors = (
+            arranged(_spread(_in_groups(weight, 0, self.groups), (1, 2, 5, 6, 7), extents), loops),
+            arranged(_spread(windows, (0, 1, 5, 3, 4, 6, 7), extents), loops),
+        )
+        fold = Fold(factors[0].layout.shape[:5], result.dtype, factors, "dot")
+        total = View(fold, dense(result.extents, result.dtype, stored))
         return mapped("add", result.dtype, order, total, _spread(bias[0], (1,), result.extents)) if bias else total
 
 
@@ -171,7 +184,8 @@ class _Pool(Primitive):
     def _folded(self, reduction: str, order: Order, x: View) -> View:
         """The padding is the reduction's identity."""
         dtype = x.layout.dtype
-        windows = arranged(self.sliding.of_view(x, self.kernel, REDUCTIONS[reduction].identity(dtype)), (*order, 4, 5))
+        windows = self.sliding.of_view(x, self.kernel, REDUCTIONS[reduction].identity(dtype), order)
+        windows = arranged(windows, (*order, 4, 5))
         return restored(Fold(windows.layout.shape[:4], dtype, (windows,), reduction), order)
 
     def _reduced(self, reduction: str, x: np.ndarray) -> np.ndarray:

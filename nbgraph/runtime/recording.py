@@ -77,7 +77,9 @@ class Recorder:
     def __init__(self, program: Program, options: Options, first_base: int = 0) -> None:
         self._first_base = first_base
         homes = [(first_base + x.base, x.offset) for x in program.buffers]
-        self.kernels = Kernels(homes, bool(options.fastmath), options.running_threads)
+        fixed = {1 + program.inputs + at: program.held[at] for at in program.constants}
+        constants = {number: fixed[x.base] for number, x in enumerate(program.buffers) if x.base in fixed}
+        self.kernels = Kernels(homes, constants, bool(options.fastmath), options.running_threads)
 
     def rows(self, steps: Sequence[Step]) -> list[Row]:
         calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))

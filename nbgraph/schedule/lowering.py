@@ -28,6 +28,8 @@ from nbgraph.primitives import (
     Window,
 )
 from nbgraph.primitives.base import c_order, copied
+from nbgraph.primitives.windows import CHANNELS_LAST
+from nbgraph.schedule.images import with_channels_last
 from nbgraph.schedule.nesting import Nested, Schedule, nested
 from nbgraph.schedule.request import Request
 from nbgraph.schedule.versions import Versions
@@ -74,8 +76,9 @@ class Lowered:
         self._readers = Counter(value for node in nodes for value in node.inputs) if self._updated else None
         self._lent: set[Tensor] = set()  # memory that Python code may hold on to
         orders = {value: order or _c_order(value) for value, order in request.outputs}
+        turned = with_channels_last(self.devices) if request.fuses else set()
         for node in nodes:
-            order = orders.get(value := node.first)
+            order = orders.get(value := node.first, CHANNELS_LAST if node in turned else None)
             if type(node.operation) in _PLAIN and node.source not in request.dynamic:
                 self._add_plain(value, order)
             else:

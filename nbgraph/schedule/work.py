@@ -83,6 +83,7 @@ class Works:
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
         work.made, work.stored = _brought_about(root), [root]
         work.nests = tuple(joined_pieces(pieces) if work.stream.kind == "cpu" else pieces)
+        del group.term  # its terms refer back to it, and would wait for the garbage collector
         return work
 
     def split(self) -> None:

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Sequence
 
 from nbgraph.backends import cache
 from nbgraph.backends.cpu.native import Jump, KernelCall, Row
-from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, Kernel, Launch, ProductKernel, StripKernel, launch_of
+from nbgraph.backends.cpu.strategy import (
+    STRIPS_SYMBOL,
+    Constants,
+    Kernel,
+    Launch,
+    ProductKernel,
+    StripKernel,
+    launch_of,
+)
 from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_codes
@@ -78,16 +86,16 @@ def is_long(rows: Iterable[Row]) -> bool:
 
 
 class Kernels:
-    """The kernels of one program. They stay linked for as long as this object lives."""
+    """The kernels of one program. They and their packed constants stay for as long as this object lives."""
 
-    def __init__(self, homes: Sequence[tuple[int, int]], fastmath: bool, threads: int) -> None:
-        self._homes, self._fastmath, self._threads = homes, fastmath, threads
-        self._libraries: set[Library] = set()
+    def __init__(self, homes: Sequence[tuple[int, int]], constants: Constants, fastmath: bool, threads: int) -> None:
+        self._homes, self._constants, self._fastmath, self._threads = homes, constants, fastmath, threads
+        self._kept: set[object] = set()
 
     def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
-        launches = [launch_of(nest, self._homes, host_target(), self._threads) for nest in nests]
+        launches = [launch_of(nest, self._homes, host_target(), self._threads, self._constants) for nest in nests]
         libraries = _libraries((launch.kernel for launch in launches), self._fastmath, self._threads)
-        self._libraries.update(libraries.values())
+        self._kept.update(libraries.values(), [launch.held for launch in launches])
         return [_call(launch, libraries[launch.kernel]) for launch in launches]
 
 

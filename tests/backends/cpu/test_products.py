@@ -1,13 +1,15 @@
 """Products at the sizes where strips, panels, blocks and tasks end. Small whole numbers make every sum exact."""
 
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
 
 import nbgraph as ng
 from nbgraph.backends.cpu import kernels
-from nbgraph.backends.cpu.strategy import ThinKernel, launch_of
+from nbgraph.backends.cpu.strategy import ThinKernel, launch_of, prepacking
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import object_code
 from tests.backends.cpu.test_kernels import fenced
@@ -152,3 +154,47 @@ def test_the_tiles_of_wider_registers_give_the_same_answers(monkeypatch):
 def test_products_share_their_innermost_kernel():
     a, b, c = whole((70, 100)), whole((100, 128), transposed=True), whole((70, 128))
     assert kernel_of(layer, a, b, c).strips == kernel_of(product, c, whole((128, 256))).strips
+
+
+@pytest.mark.parametrize(
+    ("dtype", "transposed", "threads"), [("f4", False, 1), ("f4", True, 3), ("f8", False, 3), ("i4", True, 1)]
+)
+def test_a_constant_factor_comes_packed(dtype, transposed, threads):
+    for batch, m, k, n in [
+        ((), 5, 7, 9),
+        ((), 17, 300, 103),
+        ((), 211, 515, 96),
+        ((3,), 50, 129, 70),
+        ((), 9, 9001, 9),
+    ]:
+        a, c = whole((*batch, m, k), dtype), whole((m, n), dtype, seed=2)
+        b = ng.constant(whole((*batch, k, n + 3), dtype, transposed=transposed, seed=1))[..., ::-1, 2:-1]
+        compiled = ng.jit(lambda a, c, b=b: layer(a, b, c), threads=threads)
+        np.testing.assert_array_equal(compiled(a, c), layer(a, b, c))
+        assert any(np.shares_memory(panels.source, b) for panels in prepacking._in_use.values())
+
+
+def test_all_shapes_share_the_panels_of_a_constant_until_the_last_is_dropped():
+    b = ng.constant(fenced((300, 200), "f4"))
+    compiled = ng.jit(lambda a: a @ b)
+    for a in (fenced((m, 300), "f4", seed=m) for m in (8, 33, 150)):
+        assert compiled(a).tobytes() == ng.jit(product)(a, b).tobytes()
+    (panels,) = (weakref.ref(x) for x in prepacking._in_use.values() if np.shares_memory(x.source, b))
+    del compiled
+    gc.collect()
+    assert panels() is None
+
+
+def test_a_factor_that_may_change_is_packed_on_each_call():
+    a, b = whole((20, 30)), whole((30, 40), seed=1)
+    compiled = ng.jit(lambda a: a @ b)
+    compiled(a)
+    b += 1
+    np.testing.assert_array_equal(compiled(a), a @ b)
+
+
+@pytest.mark.parametrize("shape", [(7, 7), (2, 13, 5), (30, 3), (3, 30)])
+def test_strips_run_on_from_one_line_of_rows_to_the_next(shape):
+    a, b = whole((*shape[:-1], shape[-1] + 2, 300))[..., 1:-1, :], whole((300, 37), seed=1)
+    assert kernel_of(product, a, b).row_line
+    np.testing.assert_array_equal(ng.jit(product, threads=3)(a, b), a @ b)

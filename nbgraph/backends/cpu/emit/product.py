@@ -42,7 +42,8 @@ class _ProductEmitter:
     def __init__(self, kernel: ProductKernel, scope: Scope) -> None:
         self.kernel, self.product, self.code, sizes = kernel, kernel.product, scope.code, kernel.blocking
         self.dtype, self.pitch = kernel.template.body[self.product.result].dtype, scope.word(sizes.pitch)
-        self.panels = self.code.stack(scope.word(sizes.right_bytes))
+        is_prepacked = kernel.template.streams[factor(kernel, self.product.right).access].origin.base is None
+        self.panels = None if is_prepacked else self.code.stack(scope.word(sizes.right_bytes))
         self.strips = self.code.stack(scope.word(sizes.left_bytes)) if kernel.strips.is_packed else None
         self.sums = self.code.stack(scope.word(sizes.sums_bytes))
 
@@ -50,12 +51,22 @@ class _ProductEmitter:
         if self.kernel.is_symmetric:
             rows = rows[0], minimum(rows[1], columns[1])
         with self.code.when(rows[0] < rows[1]), self._blocks(scope) as (block, is_first, is_last):
-            pack_right(self.kernel, block, columns, self.panels)
+            panels = self._packed(block, columns)
             with self._groups(scope, rows) as group:
                 sums = self.sums + select(is_first & is_last, 0, (group[0] - rows[0]) * self.pitch)
-                self._multiply(block, group, columns, sums, ~is_first)
+                self._multiply(block, group, columns, panels, sums, ~is_first)
                 with self.code.when(is_last):
                     self._finish(scope, group, columns, sums)
+
+    def _packed(self, block: Block, columns: Bounds) -> Pointer:
+        """The block's first panel. A factor that comes packed reads as the address of each of its rows."""
+        if self.panels is not None:
+            pack_right(self.kernel, block, columns, self.panels)
+            return self.panels
+        corner = block.scope
+        for axis, (start, _) in {self.product.n: columns, **block.bounds}.items():
+            corner = corner.at(axis, start)
+        return Pointer.at(corner.load(factor(self.kernel, self.product.right)))
 
     @contextlib.contextmanager
     def _blocks(self, scope: Scope) -> Iterator[tuple[Block, Vector, Vector]]:
@@ -80,11 +91,13 @@ class _ProductEmitter:
         with self.code.loop(rows[0], end, size) as top:
             yield top, select(top + size < end, top + size, rows[1])
 
-    def _multiply(self, block: Block, rows: Bounds, columns: Bounds, sums: Pointer, adds: Vector) -> None:
+    def _multiply(
+        self, block: Block, rows: Bounds, columns: Bounds, panels: Pointer, sums: Pointer, adds: Vector
+    ) -> None:
         kernel, corner, walks = self.kernel, block.scope, []
         stream = kernel.template.streams[factor(kernel, self.product.left).access]
         for axis, (start, stop) in {self.product.m: rows, **block.bounds}.items():
-            corner = corner.at(axis, start)
+            corner = corner if kernel.row_line and axis == self.product.m else corner.at(axis, start)
             walks.append(Walk(stop - start, corner.word(stream.strides[axis])))
         left, steps = corner.pointer(stream), functools.reduce(operator.mul, (walk.length for walk in walks[1:]))
         if self.strips is not None:
@@ -94,7 +107,11 @@ class _ProductEmitter:
             walks[1:] = [Walk(steps, walks[-1].stride)]
         width, spacing = columns[1] - columns[0], corner.word(kernel.blocking.panel_bytes)
         skipped = rows[0] - (columns[0] if kernel.is_symmetric else rows[1])
-        call_strips(Memory(left, self.panels, sums), Part(adds.astype(I64), width, spacing, self.pitch, skipped), walks)
+        if kernel.row_line:
+            axis, length = kernel.row_line
+            walks.append(Walk(corner.word(length), corner.word(stream.strides[axis])))
+        part = Part(adds.astype(I64), width, spacing, self.pitch, skipped, rows[0])
+        call_strips(Memory(left, panels, sums), part, walks)
 
     def _finish(self, scope: Scope, rows: Bounds, columns: Bounds, sums: Pointer) -> None:
         """Of a symmetric product, a sum above the diagonal serves two elements, and one below it none."""

@@ -13,6 +13,7 @@ from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, StripKernel
 
 _SHORT_STRIP = 4  # for the last rows. Fewer would only wait for the latency of their sums
 _UNROLLED_STEPS = 4
+_CACHE_LINE = 64
 
 
 class Walk(NamedTuple):
@@ -34,10 +35,11 @@ class Part(NamedTuple):
     panel_bytes: Vector
     pitch: Vector  # from one row of the sums to the next
     skipped: Vector  # the columns that the first row does not need. Each next row skips one more
+    top: Vector  # the number of the first row. A left factor with lines is given from row 0, and others from this one
 
 
 def call_strips(memory: Memory, part: Part, walks: Sequence[Walk]) -> None:
-    """The first walk is along the rows, and the others are the depth."""
+    """The first walk is along the rows, and the next are the depth. A last one gives the rows of a line, if any."""
     code, words = memory.left.code, [*part, *(word for walk in walks for word in walk)]
     arguments, bases = code.stack_words(len(words)), code.stack_words(len(memory))
     for position, word in enumerate(words):
@@ -50,29 +52,41 @@ def call_strips(memory: Memory, part: Part, walks: Sequence[Walk]) -> None:
 def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None:
     code, dtype, columns, given = arguments.code, kernel.dtype, kernel.columns, len(Part._fields)
     memory, part = Memory(*map(bases.pointer, range(3))), Part(*map(arguments.__getitem__, range(given)))
-    rows, *depth = (Walk(arguments[given + 2 * i], arguments[given + 2 * i + 1]) for i in range(1 + kernel.walks))
+    count = 1 + kernel.walks + kernel.has_lines
+    rows, *depth = (Walk(arguments[given + 2 * i], arguments[given + 2 * i + 1]) for i in range(count))
+    line = depth.pop() if kernel.has_lines else None
     if kernel.step is not None:
         depth[-1] = Walk(depth[-1].length if kernel.depth is None else code.word(kernel.depth), code.word(kernel.step))
     row_bytes, lanes = columns * dtype.itemsize, columns & -columns  # LLVM would spill vectors of three registers
     places = range(0, row_bytes, lanes * dtype.itemsize)
+    half_turn = _UNROLLED_STEPS * row_bytes // 2  # two strips share the fetching of a panel
+
+    def start_of(row: Vector) -> Pointer:
+        if line is None:
+            return memory.left + row * rows.stride
+        return (
+            memory.left + (part.top + row) // line.length * line.stride + (part.top + row) % line.length * rows.stride
+        )
 
     def strip(row: Vector, count: int, turns: Sequence[int]) -> None:
         """Past the last row it repeats that row, into a part of the sums that nobody reads."""
         if kernel.is_packed:
             lefts = [memory.left + row // kernel.rows * rows.stride + i * dtype.itemsize for i in range(count)]
         else:
-            lefts = [memory.left + minimum(row + i, rows.length - 1) * rows.stride for i in range(count)]
+            lefts = [start_of(minimum(row + i, rows.length - 1)) for i in range(count)]
         with code.loop(maximum(row + part.skipped, 0) // columns, (part.width + columns - 1) // columns) as panel:
             corner = memory.sums + row * part.pitch + panel * row_bytes
             cells = [corner + i * part.pitch + place for i in range(count) for place in places]
             for cell in cells if kernel.depth is None else ():
                 cell.prefetch()
             sums = [Variable(code.constant(0, dtype, lanes)) for _ in cells]
-            ahead = memory.left + (row + count + (panel & 7)) * rows.stride  # each panel fetches one of the next rows
+            ahead = start_of(row + count + (panel & 7))  # each panel fetches one of the next rows
             for step, offset, is_second in _steps(depth, turns, code.word(0), code.word(0)):
                 if is_second and not kernel.is_packed and kernel.depth is None:
                     (ahead + offset).prefetch()
                 packed = memory.panels + panel * part.panel_bytes + step * row_bytes
+                for place in range(0, half_turn, _CACHE_LINE) if is_second and kernel.ahead else ():
+                    (packed + kernel.ahead * row_bytes + (row // kernel.rows & 1) * half_turn + place).prefetch()
                 rights = [(packed + place).load(dtype, lanes) for place in places]
                 for (start, right), total in zip(itertools.product(lefts, rights), sums, strict=True):
                     total.value = fma((start + offset).load(dtype), right, total.value)

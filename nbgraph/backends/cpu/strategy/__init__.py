@@ -20,6 +20,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
     Width,
     staged_lines,
 )
+from nbgraph.backends.cpu.strategy.prepacking import Constants
 from nbgraph.backends.cpu.strategy.product import product_chunks, product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
 from nbgraph.backends.cpu.strategy.thin import thin_launch
@@ -36,6 +37,7 @@ __all__ = [
     "STAGED_LENGTH",
     "STRIPS_SYMBOL",
     "THIN_BYTES",
+    "Constants",
     "InnerLoop",
     "Kernel",
     "Launch",
@@ -56,10 +58,12 @@ _WORK_WORTH_UNROLLING, _GAIN_WORTH_UNROLLING = 1 << 18, 0.8
 """A longer body takes longer to compile, so it must save some microseconds in each call."""
 
 
-def launch_of(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, threads: int = 1) -> Launch:
+def launch_of(
+    nest: Nest, homes: Sequence[tuple[int, int]], target: Target, threads: int = 1, constants: Constants | None = None
+) -> Launch:
     """The number of threads may change how rows are dealt to tasks, but never the order of a sum."""
     if product := find_contraction(nest):
-        return product_launch(nest, product, homes, target, threads)
+        return product_launch(nest, product, homes, target, threads, constants or {})
     if thin := thin_launch(nest, homes, target, threads):
         return thin
     nest = unroll_short_rows(nest)

@@ -98,6 +98,8 @@ class StripKernel(NamedTuple):
     walks: int  # the loops in which that goes through a block
     step: int | None  # its stride in the last of them, if that is known
     depth: int | None  # if the whole of it is so short that it is written out
+    has_lines: bool = False  # whether its rows run on from one line to the next, as an image's windows do
+    ahead: int = 0  # the steps by which it fetches panels ahead, if they come from memory and not from packing
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class ProductKernel:
     product: Contraction
     strips: StripKernel
     line: Argument | None  # the columns in each of the product's lines. In the template, `n` has those of all lines
+    row_line: tuple[int, Argument] | None  # likewise for the left factor: the axis of its lines, and their rows
     cut: int  # a packed block takes one index of each depth axis before this one, and all of those after it
     blocking: Blocking
     panel: Width
@@ -136,6 +139,7 @@ class Launch(NamedTuple):
     arguments: tuple[int, ...]
     tasks: int
     work: float
+    held: object = None  # memory whose address is among the arguments
 
 
 def staged_lines(itemsize: int) -> int:

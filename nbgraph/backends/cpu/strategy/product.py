@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.backends.cpu.strategy.kernel import (
@@ -15,8 +16,9 @@ from nbgraph.backends.cpu.strategy.kernel import (
     even_part,
     tiled,
 )
+from nbgraph.backends.cpu.strategy.prepacking import Constants, prepacked
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Nest
+from nbgraph.loops.nest import Access, Load, Nest
 from nbgraph.loops.product import Contraction
 from nbgraph.loops.template import Arguments, generalise, is_baked
 
@@ -33,29 +35,46 @@ _TASKS_OF_A_THREAD = 2
 _PACKING_ROWS, _REREADING_COLUMNS = 12, 4
 """What a task pays for reading its factors, as if it had so many more rows and columns."""
 
+_PREPACKED_STRIPS, _PREPACKED_PANELS = 16, 4
+"""With nothing to pack, small tasks stay in the nearer caches. Few rows take one panel, and so read memory in order."""
+
 
 def product_launch(
-    nest: Nest, product: Contraction, homes: Sequence[tuple[int, int]], target: Target, threads: int
+    nest: Nest,
+    product: Contraction,
+    homes: Sequence[tuple[int, int]],
+    target: Target,
+    threads: int,
+    constants: Constants,
 ) -> Launch:
     arguments = Arguments()
     line = None if product.lines is None else arguments.add(nest.extents[product.n])
-    nest = _with_lines_joined(nest, product)
+    nest = _with_lines_joined(nest, product.lines, product.n)
+    row_line, panels = None, None
+    if (last := _end_of_lines(nest, product)) is not None:
+        row_line, product = (last - 1, arguments.add(nest.extents[last])), replace(product, m=last)
+        nest = _with_lines_joined(nest, last - 1, last)
     itemsize, n, k = nest.body[product.result].dtype.itemsize, nest.extents[product.n], nest.volume(product.depth)
-    piece = PIECE_BYTES // itemsize
+    piece, registers = PIECE_BYTES // itemsize, _registers(n, itemsize, target)
+    if constant := prepacked(nest, product, constants, registers[1]):
+        nest, product, panels = constant
 
-    cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= _DEEPEST)
+    deepest = _DEEPEST // 2 if panels else _DEEPEST  # a block of one index would only cost another loop
+    cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= deepest)
     inner = nest.volume(_after(nest, cut))
     block = even_part(nest.extents[cut], _DEEPEST // inner, piece if inner == 1 else 1)
     steps = min(block, nest.extents[cut]) * inner
-    strips = _strips(nest, product, cut, target)
+    strips = _strips(nest, product, cut, *registers, has_lines=row_line is not None)._replace(
+        ahead=_DEEPEST if panels else 0
+    )
     work = nest.volume(range(len(nest.extents))) * itemsize / 4
-    sizes = _task(nest, product, strips, steps, work, threads)
+    sizes = _task(nest, product, strips, steps, work, threads, bool(panels))
 
-    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and _is_symmetric(nest, product)
+    is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and not row_line and _is_symmetric(nest, product)
     panel = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
     width = _epilogue(panel, n, sizes[product.n], is_symmetric)
     right, transposing = _strides(nest, product.right), None
-    if line is None and inner == 1 and right[cut] == itemsize != right[product.n]:
+    if line is None and not panels and inner == 1 and right[cut] == itemsize != right[product.n]:
         transposing = Width(piece, piece, has_body=True, has_tail=nest.extents[cut] % piece != 0)
 
     pitch, depth = sizes[product.n] * itemsize, steps + _PADDING
@@ -65,7 +84,7 @@ def product_launch(
     blocking = Blocking(
         depth=arguments.add(block),
         group=arguments.add(group),
-        panel_bytes=arguments.add(depth * strips.columns * itemsize),
+        panel_bytes=arguments.add((k if panels else depth) * strips.columns * itemsize),
         right_bytes=arguments.add(depth * pitch),
         strip_bytes=arguments.add(depth * strips.rows * itemsize),
         left_bytes=arguments.add(depth * (group + strips.rows) * itemsize),
@@ -75,9 +94,9 @@ def product_launch(
     template = generalise(nest, homes, arguments)
     tiles, tasks = tiled(nest, sizes, arguments)
     kernel = ProductKernel(
-        template, tiles, product, strips, line, cut, blocking, panel, width, transposing, is_symmetric
+        template, tiles, product, strips, line, row_line, cut, blocking, panel, width, transposing, is_symmetric
     )
-    return Launch(kernel, tuple(arguments), tasks, work)
+    return Launch(kernel, tuple(arguments), tasks, work, panels)
 
 
 def product_chunks(rows: int, length: int, _walks_columns: bool) -> int:
@@ -89,23 +108,27 @@ def product_chunks(rows: int, length: int, _walks_columns: bool) -> int:
     )
 
 
-def _strips(nest: Nest, product: Contraction, cut: int, target: Target) -> StripKernel:
-    dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], _strides(nest, product.left)
-    lanes = target.vector_bytes // dtype.itemsize
+def _registers(n: int, itemsize: int, target: Target) -> tuple[int, int]:
+    """The rows and columns of the sums that they hold."""
+    lanes = target.vector_bytes // itemsize
     needed = -(-n // lanes)
     # Narrower panels load more for each product, as if they were a little wider, but may leave fewer lanes idle.
     choices = range(min(needed, 2), target.vector_registers // 8 + 1)
     vectors = min(choices, key=lambda count: -(-needed // count) * (count + 0.1))
     # Beside the sums, registers hold a row of the right factor, one element of the left, and a spare.
-    rows, columns = min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP), lanes * vectors
+    return min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP), lanes * vectors
+
+
+def _strips(nest: Nest, product: Contraction, cut: int, rows: int, columns: int, *, has_lines: bool) -> StripKernel:
+    dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], _strides(nest, product.left)
     # Where it lies, each step of a transposed strip would take another cache line, for panel after panel.
-    if n > 2 * columns and strides[product.m] == dtype.itemsize and abs(strides[-1]) > 64:
+    if n > 2 * columns and strides[product.m] == dtype.itemsize and abs(strides[-1]) > 64 and not has_lines:
         return StripKernel(dtype, rows, columns, is_packed=True, walks=1, step=rows * dtype.itemsize, depth=None)
     is_flat = all(strides[axis - 1] == strides[axis] * nest.extents[axis] for axis in _after(nest, cut))
-    step = strides[-1] if is_flat and abs(strides[-1]) == dtype.itemsize else None
+    step = strides[-1] if (is_flat or has_lines) and abs(strides[-1]) == dtype.itemsize else None
     depth = nest.extents[cut] if product.depth == (cut,) and step and is_baked(nest, cut) else None
     walks = 1 if is_flat else len(strides) - cut
-    return StripKernel(dtype, rows, columns, is_packed=False, walks=walks, step=step, depth=depth)
+    return StripKernel(dtype, rows, columns, is_packed=False, walks=walks, step=step, depth=depth, has_lines=has_lines)
 
 
 def _epilogue(panel: Width, n: int, size: int, is_symmetric: bool) -> Width:
@@ -118,7 +141,7 @@ def _epilogue(panel: Width, n: int, size: int, is_symmetric: bool) -> Width:
 
 
 def _task(
-    nest: Nest, product: Contraction, strips: StripKernel, steps: int, work: float, threads: int
+    nest: Nest, product: Contraction, strips: StripKernel, steps: int, work: float, threads: int, is_prepacked: bool
 ) -> dict[int, int]:
     """Its size along each row axis: as large as the caches and the threads allow, for then it rereads the least."""
     m, n, itemsize = nest.extents[product.m], nest.extents[product.n], strips.dtype.itemsize
@@ -128,6 +151,7 @@ def _task(
     def sides(parts: int) -> tuple[int, int]:
         width = even_part(n, n / parts, strips.columns)
         tallest = m if steps == nest.volume(product.depth) else _SUMS_BYTES // (width * itemsize)
+        tallest = min(tallest, _PREPACKED_STRIPS * strips.rows) if is_prepacked else tallest
         return even_part(m, min(tallest, m / math.ceil(wanted / batches / -(-n // width))), strips.rows), width
 
     def duration(sides: tuple[int, int]) -> int:
@@ -136,6 +160,7 @@ def _task(
         return rounds * (min(height, m) + _PACKING_ROWS) * (width + _REREADING_COLUMNS)
 
     panels = _RIGHT_BYTES // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
+    panels = min(panels, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows))) if is_prepacked else panels
     fewest = -(-n // (panels * strips.columns))
     height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
     sizes, room = {product.n: width, product.m: height}, batches * min(TASK_WORK / work, 1 / wanted)
@@ -150,23 +175,38 @@ def _after(nest: Nest, axis: int) -> range:
     return range(axis + 1, len(nest.extents))
 
 
+def _access(nest: Nest, factor: int) -> Access:
+    return nest.accesses[cast(Load, nest.body[factor]).access]
+
+
 def _strides(nest: Nest, factor: int) -> tuple[int, ...]:
-    return nest.accesses[nest.loads[factor].access].strides
+    return _access(nest, factor).strides
 
 
 def _is_symmetric(nest: Nest, product: Contraction) -> bool:
     """Whether the factors are one matrix and its transpose."""
-    left, right = (nest.accesses[nest.loads[factor].access] for factor in (product.left, product.right))
+    left, right = _access(nest, product.left), _access(nest, product.right)
     strides = list(right.strides)
     strides[product.m], strides[product.n] = strides[product.n], strides[product.m]
     is_square = nest.extents[product.m] == nest.extents[product.n] and product.lines is None
     return is_square and left == right._replace(strides=tuple(strides))
 
 
-def _with_lines_joined(nest: Nest, product: Contraction) -> Nest:
-    """With all columns along `n`, which is true of every access but the right factor's."""
-    if product.lines is None:
+def _end_of_lines(nest: Nest, product: Contraction) -> int | None:
+    """The second of two axes of the left factor's rows that all other accesses take for one, such as an image's."""
+    own = nest.dependence[product.left] - nest.dependence[product.right] - {*product.depth}
+    left, last = cast(Load, nest.body[product.left]).access, max(own)
+    others = (x.strides for at, x in enumerate(nest.accesses) if at != left)
+    is_summed = max(nest.dependence[product.left]) >= nest.rows  # or else the epilogue might read it too
+    if last - 1 in own and product.m >= last - 1 and is_summed:
+        return last if all(x[last - 1] == x[last] * nest.extents[last] for x in others) else None
+    return None
+
+
+def _with_lines_joined(nest: Nest, lines: int | None, axis: int) -> Nest:
+    """With all their elements along the one axis, which is true of every access but that of the factor."""
+    if lines is None:
         return nest
     extents = list(nest.extents)
-    extents[product.lines], extents[product.n] = 1, nest.volume((product.lines, product.n))
+    extents[lines], extents[axis] = 1, nest.volume((lines, axis))
     return replace(nest, extents=tuple(extents))
