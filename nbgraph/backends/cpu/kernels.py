@@ -13,7 +13,6 @@ from nbgraph.backends.cpu.strategy import (
     Kernel,
     Launch,
     ProductKernel,
-    StripKernel,
     launch_of,
 )
 from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
@@ -44,18 +43,27 @@ def source_of(kernel: Kernel, target: Target, fastmath: bool) -> str:
     return kernel_source(functools.partial(emit_kernel, kernel, fastmath), _SYMBOL, target)
 
 
-def _libraries(kernels: Iterable[Kernel], fastmath: bool, threads: int) -> dict[Kernel, Library]:
-    """Of these kernels, and of the strips that they call."""
-    target, distinct = host_target(), dict.fromkeys(kernels)
-    strips = [kernel.strips for kernel in distinct if isinstance(kernel, ProductKernel)]
-    keys = {each: (each, target, fastmath and not isinstance(each, StripKernel)) for each in (*strips, *distinct)}
-    found = {kernel: library for kernel, key in keys.items() if (library := _linked.get(key))}
-    for key, code in _codes([key for kernel, key in keys.items() if kernel not in found], threads).items():
-        kernel = key[0]
-        callee = found[kernel.strips] if isinstance(kernel, ProductKernel) else None
+def _libraries(kernels: Iterable[Kernel], fastmath: bool, threads: int) -> list[Library]:
+    keys = [(kernel, host_target(), fastmath) for kernel in kernels]
+    known = list(map(_linked.get, keys))
+    missing = dict.fromkeys(key for key, library in zip(keys, known, strict=True) if library is None)
+    new = _link(list(missing), threads) if missing else {}
+    return [library or new[key] for key, library in zip(keys, known, strict=True)]
+
+
+def _link(keys: Sequence[_Key], threads: int) -> dict[_Key, Library]:
+    """These kernels, and the strips that they call."""
+    callees: dict[_Key, _Key] = {
+        key: (key[0].strips, key[1], False) for key in keys if isinstance(key[0], ProductKernel)
+    }
+    found = {key: library for key in callees.values() if (library := _linked.get(key))}
+    for key, code in _codes(
+        [key for key in dict.fromkeys((*callees.values(), *keys)) if key not in found], threads
+    ).items():
+        callee = found[callees[key]] if key in callees else None
         imports = {STRIPS_SYMBOL: callee.address(_SYMBOL)} if callee else {}
-        found[kernel] = _linked[key] = Library(code, (_SYMBOL,), imports, calls=callee)
-        _latest.append(found[kernel])
+        found[key] = _linked[key] = Library(code, (_SYMBOL,), imports, calls=callee)
+        _latest.append(found[key])
         _counts["linked"] += 1
     return found
 
@@ -95,8 +103,8 @@ class Kernels:
     def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
         launches = [launch_of(nest, self._homes, host_target(), self._threads, self._constants) for nest in nests]
         libraries = _libraries((launch.kernel for launch in launches), self._fastmath, self._threads)
-        self._kept.update(libraries.values(), [launch.held for launch in launches])
-        return [_call(launch, libraries[launch.kernel]) for launch in launches]
+        self._kept.update(libraries, [launch.held for launch in launches])
+        return list(map(_call, launches, libraries))
 
 
 def _call(launch: Launch, library: Library) -> KernelCall:
