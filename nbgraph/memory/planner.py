@@ -19,6 +19,8 @@ from nbgraph.errors import LayoutError
 from nbgraph.memory.checker import check_plan
 from nbgraph.memory.placement import Buffer, as_they_come, first_fit, lowest_first
 
+ALIGNMENT = 64
+
 _Placement = Callable[[Sequence[Buffer]], list[int]]
 
 _MOST_BUFFERS: dict[_Placement, float] = {first_fit: 1_000, lowest_first: 20_000, as_they_come: math.inf}
@@ -45,7 +47,7 @@ class Plan:
     unshared_bytes: int  # what the arena would take if no byte were reused
 
 
-def plan(lifetimes: Iterable[Iterable[SupportsIndex]], alignment: int = 64, search_seconds: float = 0) -> Plan:
+def plan(lifetimes: Iterable[Iterable[SupportsIndex]], alignment: int = ALIGNMENT, search_seconds: float = 0) -> Plan:
     """Lays out buffers, given as `(start, end, size)`, so that no two share a byte while both are live.
 
     A buffer is live from `start` up to but excluding `end`. One that is never live, or has no size, gets offset 0

@@ -77,7 +77,9 @@ def inlined(
     for program in tensor.programs:
         bases = [arena, *inputs, *(next(held) for _ in program.held)]
         moved = {
-            x: dataclasses.replace(arena, offset=arena.offset + x.offset) if x.home == "arena" else bases[x.base]
+            x: dataclasses.replace(arena, offset=arena.offset + x.offset, nbytes=x.nbytes)
+            if x.home == "arena"
+            else bases[x.base]
             for x in program.buffers
         }
         bodies.append(tuple(_moved(step, moved, len(buffers)) for step in program.steps))

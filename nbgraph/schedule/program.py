@@ -35,6 +35,7 @@ class Buffer:
     base: int
     offset: int = 0
     gpu: int | None = None  # in whose arena it lies, for the host and each GPU have their own
+    nbytes: int = 0  # that it takes of an arena
 
 
 class Place(NamedTuple):

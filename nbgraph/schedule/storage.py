@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.tensors import Blank, Produced, Tensor
-from nbgraph.memory.planner import Plan, plan
+from nbgraph.memory.planner import ALIGNMENT, Plan, plan
 from nbgraph.primitives import Value
 from nbgraph.schedule.lowering import Lowered
 from nbgraph.schedule.ordering import last_users
@@ -95,7 +95,10 @@ def place_in_arena(
     for stream, own in lifetimes.items():
         part = plan(own)
         offsets = tuple(whole.arena_bytes + offset for offset in part.offsets)
-        placed[stream] = [Buffer("arena", 0, arenas[stream.gpu] + offset, stream.gpu) for offset in part.offsets]
+        placed[stream] = [
+            Buffer("arena", 0, arenas[stream.gpu] + offset, stream.gpu, size + -size % ALIGNMENT)
+            for offset, (_, _, size) in zip(part.offsets, own, strict=True)
+        ]
         arenas[stream.gpu] += part.arena_bytes
         whole = Plan(
             whole.offsets + offsets,
