@@ -35,11 +35,15 @@ class Host:
     def __init__(self, program: Program, options: Options) -> None:
         # All bases are the inputs of a stretch, after an arena that it does not use.
         self._recorder = Recorder(program, options, first_base=1)
-        self._entry, self._threads = Entry(_no_call), options.running_threads
+        self._entry, self._options = Entry(_no_call), options
 
     def compile(self, steps: Sequence[Step]) -> Recording:
         rows = tuple(self._recorder.rows(steps))
-        return Recording(rows, 0, (), (), "tuple", self._threads, is_long(rows), (self._recorder.kernels,), poll=_poll)
+        threads, is_default = self._options.running_threads, self._options.threads is None
+        kernels = (self._recorder.kernels,)
+        return Recording(
+            rows, 0, (), (), "tuple", threads, is_long(rows), kernels, poll=_poll, has_default_threads=is_default
+        )
 
     def allocate(self, base: int, nbytes: int) -> np.ndarray:
         return aligned_bytes(nbytes)

@@ -3,9 +3,8 @@
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -15,25 +14,17 @@ from nbgraph.backends.cpu.native import Frames
 from nbgraph.errors import OptionError
 from nbgraph.graph import Device
 from nbgraph.runtime.arena import Arena
-from nbgraph.runtime.cores import allowed_cores, usable_cores
+from nbgraph.runtime.cores import allowed_cores, default_threads, named_threads
 from nbgraph.runtime.dynamic import Allocator
 from nbgraph.runtime.events import Plugin
 
 _function_numbers = itertools.count()
 
 
-def _default_threads() -> int:
-    if text := os.environ.get("NBGRAPH_NUM_THREADS"):
-        if not text.strip().isdecimal() or int(text) < 1:
-            raise OptionError(f"NBGRAPH_NUM_THREADS must be a whole number of 1 or more, not {text!r}")
-        return int(text)
-    return usable_cores()
-
-
 @dataclass(frozen=True)
 class Options:
     opt_level: int = 2
-    threads: int = field(default_factory=_default_threads)
+    threads: int | None = None  # none for the default of whichever process runs the function
     fastmath: bool = False
     device: str = "cpu"
     record_level: int = 1
@@ -45,7 +36,9 @@ class Options:
     def __post_init__(self) -> None:
         if not isinstance(self.opt_level, Integral) or self.opt_level not in (0, 1, 2):
             raise OptionError(f"opt_level must be 0, 1 or 2, not {self.opt_level!r}")
-        if not isinstance(self.threads, Integral) or self.threads is True or int(self.threads) < 1:
+        if self.threads is None:
+            named_threads()
+        elif not isinstance(self.threads, Integral) or self.threads is True or int(self.threads) < 1:
             raise OptionError(f"threads must be a whole number of 1 or more, not {self.threads!r}")
         if not isinstance(self.fastmath, bool | np.bool_):
             raise OptionError(f"fastmath must be True or False, not {self.fastmath!r}")
@@ -65,6 +58,10 @@ class Options:
         object.__setattr__(self, "plugins", plugins)
         Device.parse(self.device)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Not what is cached, which is this process's own."""
+        return {option.name: getattr(self, option.name) for option in dataclasses.fields(self)}
+
     @functools.cached_property
     def home(self) -> Device:
         """Where operators run that name no device."""
@@ -78,7 +75,7 @@ class Options:
     @property
     def running_threads(self) -> int:
         """For a program that is recorded now. More threads than cores would only wait for each other."""
-        return min(int(self.threads), allowed_cores())
+        return min(int(self.threads or default_threads()), allowed_cores())
 
     @property
     def gpu(self) -> int | None:

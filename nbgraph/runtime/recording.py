@@ -115,6 +115,7 @@ def record(program: Program, options: Options) -> ProgramRecording:
         steps=tuple(rows),
         arena_bytes=program.plan.arena_bytes,
         threads=options.running_threads,
+        has_default_threads=options.threads is None,
         releases_gil=is_long(rows),
         libraries=(recorder.kernels,),
         **common_fields(program),

@@ -1,6 +1,8 @@
 """How many threads a function uses."""
 
+import multiprocessing
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -43,12 +45,28 @@ def test_the_default_keeps_to_a_quota(machine, files, threads):
     for name, text in files.items():
         (machine / name).parent.mkdir(parents=True, exist_ok=True)
         (machine / name).write_text(text)
-    assert Options().threads == threads
+    assert Options().running_threads == threads
 
 
 def test_the_variable_is_only_a_default(machine, monkeypatch):
     monkeypatch.setenv("NBGRAPH_NUM_THREADS", "3")
-    assert (Options().threads, Options(threads=5).threads) == (3, 5)
+    assert (Options().running_threads, Options(threads=5).running_threads) == (3, 5)
+
+
+@pytest.mark.parametrize(
+    ("share", "threads"), [(None, 1), ("4", 4), (" 4,2", 4), ("64", 16), ("0", 1), ("", 1), ("many", 1)]
+)
+def test_only_a_worker_keeps_to_the_share_that_its_pool_names(machine, monkeypatch, share, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", share or "")
+    if share is None:
+        monkeypatch.delenv("OMP_NUM_THREADS")
+    assert Options().running_threads == 16
+    sent = pickle.dumps([Options(), Options(threads=5)])
+    monkeypatch.setattr(multiprocessing.current_process(), "name", "SpawnPoolWorker-1")
+    default, explicit = pickle.loads(sent)
+    assert (default.running_threads, explicit.running_threads) == (threads, 5)
+    monkeypatch.setenv("NBGRAPH_NUM_THREADS", "3")
+    assert (default.running_threads, explicit.running_threads) == (3, 5)
 
 
 @pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (4, 4), (100, 64)])

@@ -9,6 +9,7 @@ front of all this at no cost in allocations.
 from nbgraph.backends.cpu.native.callables import NativeCallable
 from nbgraph.backends.cpu.native.entry import Entry
 from nbgraph.backends.cpu.native.frames import Frames, aligned_bytes
+from nbgraph.backends.cpu.native.library import limit_default_threads
 from nbgraph.backends.cpu.native.records import (
     UNBOUND,
     ArrayPattern,
@@ -59,4 +60,5 @@ __all__ = [
     "StaticPattern",
     "Variant",
     "aligned_bytes",
+    "limit_default_threads",
 ]

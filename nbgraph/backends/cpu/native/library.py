@@ -91,6 +91,12 @@ def linked_library() -> NativeLibrary | None:
     return _libraries[0] if _libraries else None
 
 
+def limit_default_threads(count: int) -> None:
+    """From now on, a recording whose threads were not its user's choice runs on no more than these."""
+    if library := linked_library():
+        threads.Pool.limit.live(library._pool.ctypes.data).value = count
+
+
 def native_library() -> NativeLibrary:
     """Threads that race here all get the first to be finished. A lock could be left held by a fork."""
     if not _libraries:

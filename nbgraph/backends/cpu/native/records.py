@@ -85,6 +85,7 @@ class Recording:
     releases_gil: bool
     libraries: tuple[object, ...]  # keeps the kernels linked
     poll: Callable[[], object] | None = field(default=None, kw_only=True)  # may stop a long loop, by raising
+    has_default_threads: bool = field(default=False, kw_only=True)  # so the process may allow it fewer
 
 
 @dataclass(frozen=True)

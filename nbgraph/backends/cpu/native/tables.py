@@ -52,6 +52,7 @@ class StepRow(Struct):
     grain = Integer()
     chunks = Integer()
     threads = Integer()
+    has_default_threads = Integer()
     function = Reference(Object)
 
 
@@ -155,7 +156,7 @@ def step_threads(step: records.KernelCall, threads: int) -> int:
 def _steps_table(recording: records.Recording) -> Table:
     """Kernels' rows are spelled out, and their arguments share a table, because a recording may have thousands."""
     arguments = Table(*(step.arguments for step in recording.steps if isinstance(step, records.KernelCall)))
-    address, kernel = arguments.address, int(Operation.KERNEL)
+    address, kernel, is_default = arguments.address, int(Operation.KERNEL), int(recording.has_default_threads)
     words: Row = []
     for step in recording.steps:
         if isinstance(step, records.HostCall):
@@ -168,7 +169,7 @@ def _steps_table(recording: records.Recording) -> Table:
         if step.grain < 1:
             raise InternalError(f"a kernel call has a grain of {step.grain}")
         chunks, threads = -(-step.tasks // step.grain), step_threads(step, recording.threads)
-        words += kernel, step.function, address, step.tasks, step.grain, chunks, threads, 0
+        words += kernel, step.function, address, step.tasks, step.grain, chunks, threads, is_default, 0
         address += WORD * len(step.arguments)
     return Table(words, StepRow.row(operation=Operation.END), source=arguments)
 

@@ -15,7 +15,7 @@ import time
 
 import numpy as np
 
-from nbgraph.backends.cpu.ir import I32, I64, Code, Pointer, Variable, Vector, minimum
+from nbgraph.backends.cpu.ir import I32, I64, Code, Pointer, Variable, Vector, minimum, select
 from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
 from nbgraph.backends.cpu.native.routines import Flag, Routine
 from nbgraph.backends.cpu.native.structs import Integer, Link, Shared, Storage, Struct
@@ -51,6 +51,7 @@ class Pool(Struct):
     taken = Shared()
     workers = Integer()
     status = Shared()
+    limit = Integer()  # on the threads of steps that have the default, or 0
     seats = Storage(MOST_THREADS * Seat.size, alignment=2 * ALIGNMENT)
 
     @classmethod
@@ -186,9 +187,11 @@ def run_in_parallel(code: Code, step: StepRow, bases: Pointer) -> Vector:
     pool = Pool.linked(code)
     with code.when(~pool.taken.replace(False, True)):
         code.finish(run_tasks(code, step, bases, 0, step.tasks))
-    with code.when(pool.workers < step.threads - 1, likely=False):
-        _hire(code, step.threads - 1)
-    threads = minimum(step.threads, pool.workers + 1)
+    is_limited = (pool.limit != 0) & (step.has_default_threads != 0)
+    wanted = select(is_limited, minimum(step.threads, pool.limit), step.threads)
+    with code.when(pool.workers < wanted - 1, likely=False):
+        _hire(code, wanted - 1)
+    threads = minimum(wanted, pool.workers + 1)
     pool.status.store(0)
     with code.loop(0, threads) as number:
         seat = pool.seat(number)
