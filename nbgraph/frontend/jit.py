@@ -197,13 +197,16 @@ class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
     def __init__(self, owner: JitFunction, traced: Traced, shapes: Shapes) -> None:
-        self._owner, self.shapes = owner, shapes
+        self._owner, self._plugins, self.shapes = owner, owner._options.plugins, shapes
         self.signature, self.variant, self.aliasing, self.deciders = traced
         self._decided = [decider.number for decider in self.deciders]
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:
         return f"<nbgraph.Executable of {self._owner._function!r}>"
+
+    def _title(self) -> str:
+        return str(getattr(self._owner, "__name__", None) or super()._title())
 
     def numbers_for(self, arrays: Sequence[Any], given: Sequence[float]) -> Sequence[float] | None:
         """What its kernels take, or `None` if the trace does not serve this call."""

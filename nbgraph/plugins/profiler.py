@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import weakref
 from collections import Counter, deque
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -13,6 +14,8 @@ from nbgraph.errors import OptionError, SourceLine
 from nbgraph.events import Event, RunFinished, RunStarted, StepFinished
 from nbgraph.plugins.formats import naming_os_errors
 from nbgraph.plugins.notation import one_line
+from nbgraph.runtime.events import Timing
+from nbgraph.schedule import Step
 
 
 class _Row(NamedTuple):
@@ -35,7 +38,7 @@ class _Span(NamedTuple):
 
 
 class Profiler:
-    """Times each kernel and host step. The table covers every call, and the trace the latest `max_events` steps."""
+    """Times each step that runs something. The table covers every call, and the trace the latest `max_events` steps."""
 
     def __init__(self, *, max_events: int = 100_000) -> None:
         if not isinstance(max_events, int | np.integer) or max_events < 0:
@@ -44,19 +47,26 @@ class Profiler:
         self._runs: dict[int, tuple[RunStarted, str]] = {}  # with the name of the calling thread
         self._calls, self._nanoseconds = Counter[_Row](), Counter[_Row]()
         self._spans = deque[_Span](maxlen=int(max_events))
+        self._by_step = weakref.WeakKeyDictionary[Step, Timing]()  # a page shows one plan, and only its times
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, RunStarted):
             self._runs[event.run] = event, threading.current_thread().name
         elif isinstance(event, RunFinished):
             self._runs.pop(event.run, None)
-        elif isinstance(event, StepFinished) and event.step.kind in ("kernel", "host", "check"):
+        elif isinstance(event, StepFinished) and event.step.kind not in ("source", "view"):
             (started, caller), step = self._runs[event.run], event.step
             row = _Row(started.function, started.stage, event.position, step.name, step.device, step.oprs[-1].line)
             with self._lock:
                 self._calls[row] += 1
                 self._nanoseconds[row] += event.end_ns - event.start_ns
                 self._spans.append(_Span(row, caller, event.run, event.start_ns, event.end_ns))
+                calls, nanoseconds = self._by_step.get(step, Timing())
+                self._by_step[step] = Timing(calls + 1, nanoseconds + event.end_ns - event.start_ns)
+
+    def _timings(self) -> dict[Step, Timing]:
+        with self._lock:
+            return dict(self._by_step)
 
     def clear(self) -> None:
         """Forgets the calls so far, such as those that warmed up."""
@@ -64,6 +74,7 @@ class Profiler:
             self._calls.clear()
             self._nanoseconds.clear()
             self._spans.clear()
+            self._by_step.clear()
 
     def __str__(self) -> str:
         with self._lock:

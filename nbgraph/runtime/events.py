@@ -1,7 +1,8 @@
 """What a plugin is told. A plugin is any callable that takes an event, on the thread of the stream concerned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -62,3 +63,15 @@ class StepFinished(StepEvent):
 
 
 Plugin = Callable[[Event], object]
+
+
+class Timing(NamedTuple):
+    calls: int = 0
+    nanoseconds: int = 0  # of them all
+
+
+@runtime_checkable
+class Timer(Protocol):
+    """A `Profiler`, as far as the runtime knows it."""
+
+    def _timings(self) -> Mapping[Step, Timing]: ...

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from nbgraph.backends.cpu.native import NativeCallable
@@ -11,6 +12,7 @@ from nbgraph.errors import GraphError
 from nbgraph.memory import Overlap, Plan, overlap
 from nbgraph.primitives import Value
 from nbgraph.runtime import report
+from nbgraph.runtime.events import Plugin, Timer
 from nbgraph.schedule import Place, Program, Step
 from nbgraph.schedule.program import Storage
 
@@ -48,6 +50,8 @@ class Submittable(NativeCallable):
 class Executable(Submittable, ABC):
     """A compiled function. All that it reports is for the shapes and strides of its latest call."""
 
+    _plugins: Sequence[Plugin] = ()
+
     @abstractmethod
     def _latest(self) -> list[Latest]: ...
 
@@ -68,6 +72,31 @@ class Executable(Submittable, ABC):
     def to_json(self) -> str:
         """The sequence, the vars and the plan, as a JSON object."""
         return report.to_json(self.sequence, [stage.program for stage in self._latest()], self.plan)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The arena and the steps as one self-contained page, which is also written to `path` if there is one.
+
+        It has the steps' times once a `Profiler` among the function's plugins has seen a call.
+        """
+        from nbgraph.runtime import page
+
+        timings = next((plugin._timings() for plugin in self._plugins if isinstance(plugin, Timer)), {})
+        text = page.page(self._title(), [page.timeline(x.program, x.then, timings) for x in self._latest()])
+        if path is not None:
+            Path(path).write_text(text, "ascii")
+        return text
+
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the `repr` for as long as nothing is planned."""
+        from nbgraph.runtime import page
+
+        try:
+            return page.framed(self.to_html())
+        except GraphError:
+            return None
+
+    def _title(self) -> str:
+        return repr(self).removeprefix("<nbgraph.").removesuffix(">")
 
     def address(self, var: Handle) -> int:
         """Where the var's first element lay in the latest run."""

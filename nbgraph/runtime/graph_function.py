@@ -53,7 +53,7 @@ class GraphFunction(Executable):
         devices = (options.home, *(source.notes[node.source].device for node in nodes))
         self._gpu = next((device.gpu for device in devices if device and device.gpu is not None), None)
 
-        self._lock = threading.RLock()
+        self._lock, self._plugins = threading.RLock(), options.plugins
         miss = self._miss if self._gpu is None else self._call_on_device
         self._entry = Entry(miss, options.frames())
         self._device_calls: DeviceCalls[_DeviceCall] = DeviceCalls(self._gpu or 0)

@@ -22,7 +22,7 @@ def explain(program: Program, then: Sequence[Step] = ()) -> str:
     return "\n".join(text)
 
 
-def _buffer(buffer: Buffer, program: Program) -> str:
+def whereabouts(buffer: Buffer, program: Program) -> str:
     if buffer.home == "arena":
         return f"arena+{buffer.offset}"
     counts = {"input": program.inputs, "held": len(program.held), "result": len(program.results), "dynamic": 0}
@@ -31,10 +31,10 @@ def _buffer(buffer: Buffer, program: Program) -> str:
 
 
 def _step(position: int, step: Step, program: Program) -> list[str]:
-    flow = [f"{Type(layout.shape, layout.dtype)} at {_buffer(buffer, program)}" for buffer, layout in step.outputs]
+    flow = [f"{Type(layout.shape, layout.dtype)} at {whereabouts(buffer, program)}" for buffer, layout in step.outputs]
     if step.kind != "view" and step.reads:
         flow += ["in place"] * any(buffer in step.reads for buffer, _ in step.outputs)
-        flow.append(f"from {', '.join(_buffer(read, program) for read in step.reads)}")
+        flow.append(f"from {', '.join(whereabouts(read, program) for read in step.reads)}")
     flow += [f"after step {waited}" for waited in step.waits]
     lines = list(dict.fromkeys(opr.line for opr in step.oprs if opr.line))
     more = [f"and {len(lines) - _LISTED_LINES} more lines"] if len(lines) > _LISTED_LINES else []

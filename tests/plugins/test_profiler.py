@@ -61,3 +61,10 @@ def test_the_trace_is_bounded_and_the_table_is_not(tmp_path):
     assert rows(profiler)[0][2] == "5"
     profiler.clear()
     assert rows(profiler) == trace(profiler, tmp_path) == []
+
+
+def test_a_loop_is_timed_as_one_step():
+    profiler = Profiler()
+    function = ng.jit(lambda x: ng.scan(lambda y, _: (y * 2, None), x, length=3)[0], plugins=[profiler]).compile(X)
+    function(X)
+    assert [row[2] for row in rows(profiler) if function.sequence[int(row[0])].kind == "loop"] == ["1"]
