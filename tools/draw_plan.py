@@ -42,7 +42,7 @@ def main():
         function.to_html(path := Path(folder, "plan.html"))
         resize(browser, 1160, 720)
         browser.get(path.as_uri())
-        ActionChains(browser).move_to_element(browser.find_elements("css selector", ".tile")[-4]).perform()
+        ActionChains(browser).move_to_element(browser.find_elements("css selector", ".tile")[-3]).perform()
         picture = Image.open(io.BytesIO(browser.get_screenshot_as_png()))
     picture.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
         Path(__file__).parent.parent / "docs/plan.png", optimize=True

@@ -12,7 +12,7 @@ from nbgraph.errors import GraphError
 from nbgraph.memory import Overlap, Plan, overlap
 from nbgraph.primitives import Value
 from nbgraph.runtime import report
-from nbgraph.runtime.events import Plugin, Timer
+from nbgraph.runtime.events import Timer
 from nbgraph.schedule import Place, Program, Step
 from nbgraph.schedule.program import Storage
 
@@ -50,7 +50,7 @@ class Submittable(NativeCallable):
 class Executable(Submittable, ABC):
     """A compiled function. All that it reports is for the shapes and strides of its latest call."""
 
-    _plugins: Sequence[Plugin] = ()
+    _plugins: Sequence[object] = ()
 
     @abstractmethod
     def _latest(self) -> list[Latest]: ...
@@ -80,7 +80,8 @@ class Executable(Submittable, ABC):
         """
         from nbgraph.runtime import page
 
-        timings = next((plugin._timings() for plugin in self._plugins if isinstance(plugin, Timer)), {})
+        timers = [plugin for plugin in self._plugins if isinstance(plugin, Timer)]
+        timings = timers[0]._timings() if timers else {}
         text = page.page(self._title(), [page.timeline(x.program, x.then, timings) for x in self._latest()])
         if path is not None:
             Path(path).write_text(text, "ascii")

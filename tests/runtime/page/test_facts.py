@@ -59,7 +59,7 @@ def test_the_values_of_a_body_lie_inside_its_arena():
 
 def test_each_stream_has_its_part():
     names, lows, highs = zip(*facts(streams())["stages"][0]["parts"], strict=True)
-    assert (set(names), lows, highs) == ({"cpu", S1}, (0, 256), (256, 512))
+    assert (names, sorted(lows), sorted(highs)) == (("cpu", S1), [0, 256], [256, 512])
 
 
 def test_the_times_are_those_of_the_plan_on_show():
