@@ -31,6 +31,11 @@ class Target:
         return 16 if self.is_x86 and not self.has("avx512f") else 32
 
     @functools.cached_property
+    def second_cache_bytes(self) -> int:
+        """What a core with such vectors usually has at least."""
+        return 1 << 20 if self.has("avx512f") else 512 << 10
+
+    @functools.cached_property
     def has_fma(self) -> bool:
         return self.has("fma") or not self.is_x86
 

@@ -24,8 +24,6 @@ from nbgraph.loops.template import Arguments, generalise, is_baked
 
 _LONGEST_STRIP = 8  # each row takes an address register
 _DEEPEST = 256
-_RIGHT_BYTES = 128 << 10  # stays in the second cache
-_SUMS_BYTES = 256 << 10
 _GROUP_BYTES = 8 << 10  # of sums, which the epilogue finds in the first cache
 _TRANSPOSED_STRIPS = 8  # in a group whose rows are read or written as vectors
 _PADDING = 3  # steps, into which packing may overshoot. They also spread the panels over the sets of the cache
@@ -68,7 +66,7 @@ def product_launch(
         ahead=_DEEPEST if panels else 0
     )
     work = nest.volume(range(len(nest.extents))) * itemsize / 4
-    sizes = _task(nest, product, strips, steps, work, threads, bool(panels))
+    sizes = _task(nest, product, strips, steps, work, threads, target, bool(panels))
 
     is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and not row_line and _is_symmetric(nest, product)
     panel = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
@@ -141,16 +139,24 @@ def _epilogue(panel: Width, n: int, size: int, is_symmetric: bool) -> Width:
 
 
 def _task(
-    nest: Nest, product: Contraction, strips: StripKernel, steps: int, work: float, threads: int, is_prepacked: bool
+    nest: Nest,
+    product: Contraction,
+    strips: StripKernel,
+    steps: int,
+    work: float,
+    threads: int,
+    target: Target,
+    is_prepacked: bool,
 ) -> dict[int, int]:
     """Its size along each row axis: as large as the caches and the threads allow, for then it rereads the least."""
     m, n, itemsize = nest.extents[product.m], nest.extents[product.n], strips.dtype.itemsize
     batches = nest.volume(range(nest.rows)) // (m * n)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, math.ceil(work / TASK_WORK))
+    right_bytes, sums_bytes = target.second_cache_bytes // 4, target.second_cache_bytes // 2
 
     def sides(parts: int) -> tuple[int, int]:
         width = even_part(n, n / parts, strips.columns)
-        tallest = m if steps == nest.volume(product.depth) else _SUMS_BYTES // (width * itemsize)
+        tallest = m if steps == nest.volume(product.depth) else sums_bytes // (width * itemsize)
         tallest = min(tallest, _PREPACKED_STRIPS * strips.rows) if is_prepacked else tallest
         return even_part(m, min(tallest, m / math.ceil(wanted / batches / -(-n // width))), strips.rows), width
 
@@ -159,7 +165,7 @@ def _task(
         rounds = -(batches * -(-m // height) * -(-n // width) // -threads)
         return rounds * (min(height, m) + _PACKING_ROWS) * (width + _REREADING_COLUMNS)
 
-    panels = _RIGHT_BYTES // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
+    panels = right_bytes // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
     panels = min(panels, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows))) if is_prepacked else panels
     fewest = -(-n // (panels * strips.columns))
     height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
