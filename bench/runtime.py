@@ -4,10 +4,9 @@ It prints what a replayed step costs, what frozen calls allocate, and what a new
 as they would be on a machine where NumPy runs `fma_relu_tiny` in 1.5 µs.
 """
 
-import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,10 +25,19 @@ REFERENCE_SECONDS = 1.5e-6
 STEPS, CALLS, BATCHES = 1000, 100_000, range(1, 201)
 
 
-def slowness() -> float:
+def slowness(duration: float = 0.3) -> float:
     """Of this machine at this moment, against the reference."""
     function, make_arguments = WORKLOADS["fma_relu_tiny"]
-    return seconds_per_call(function, (np, *make_arguments())) / REFERENCE_SECONDS
+    return seconds_per_call(function, (np, *make_arguments()), duration) / REFERENCE_SECONDS
+
+
+def summary(milliseconds: Sequence[float], scales: Sequence[float]) -> str:
+    """A shared machine changes its speed within seconds, so each time has the slowness that was measured next to it."""
+    scaled = np.divide(milliseconds, scales)
+    return ", ".join(
+        f"{name} {np.percentile(milliseconds, rank):.1f} ms ({np.percentile(scaled, rank):.1f} scaled)"
+        for name, rank in {"median": 50, "95th percentile": 95, "worst": 100}.items()
+    )
 
 
 def replayed_step() -> str:
@@ -61,7 +69,7 @@ def new_batch_sizes(*, is_traced: bool) -> str:
     function, make_arguments = WORKLOADS["mlp_batch1"]
     row, *weights = make_arguments()
     compiled = partial(ng.jit(function), np) if is_traced else by_hand(function, row, *weights)
-    compiling, milliseconds, before = [], [], slowness()
+    compiling, milliseconds, scales = [], [], []
     for size in BATCHES:
         batch, known = np.repeat(row, size, 0), kernels.linked_count()
         start = time.perf_counter()
@@ -71,13 +79,8 @@ def new_batch_sizes(*, is_traced: bool) -> str:
             compiling.append(size)
         else:
             milliseconds.append(took)
-    scale = (before + slowness()) / 2
-    figures = {
-        "median": statistics.median(milliseconds),
-        "95th percentile": np.percentile(milliseconds, 95),
-        "worst": max(milliseconds),
-    }
-    times = ", ".join(f"{name} {value:.1f} ms ({value / scale:.1f} scaled)" for name, value in figures.items())
+            scales.append(slowness(0.01))
+    times = summary(milliseconds, scales)
     return f"of {len(BATCHES)} sizes, {compiling} need a new kernel. The others' first call: {times}"
 
 
