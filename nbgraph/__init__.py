@@ -13,6 +13,7 @@ from nbgraph.errors import (
     DomainError,
     DTypeError,
     Error,
+    FormatError,
     GraphError,
     IndexingError,
     InternalError,
@@ -47,6 +48,7 @@ _ON_FIRST_USE = {
 """What `jit` alone does not need. A program that uses none of it starts sooner."""
 
 if TYPE_CHECKING:
+    from nbgraph import onnx as onnx
     from nbgraph import ops, plugins
     from nbgraph.frontend.control import cond, scan, while_loop
     from nbgraph.frontend.differentiation import gradient_target
@@ -59,7 +61,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in ("ops", "plugins"):
+        if name in ("onnx", "ops", "plugins"):  # `import *` must work without an extra, so `__all__` lacks the first
             return importlib.import_module(f"nbgraph.{name}")
         for module, names in _ON_FIRST_USE.items():
             if name in names:
@@ -82,6 +84,7 @@ __all__ = [
     "DomainError",
     "Error",
     "Executable",
+    "FormatError",
     "Graph",
     "GraphError",
     "IndexingError",

@@ -6,6 +6,7 @@ import functools
 import linecache
 import os
 import sys
+from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -15,19 +16,24 @@ _LIBRARIES = sys.stdlib_module_names | {"nbgraph", "numpy"}
 
 
 class SourceLine(NamedTuple):
-    """A line of the user's program."""
+    """A line of the user's program, or a node of a model."""
 
     file: str
     number: int
+    text: str | None = None  # where the file does not have it
 
     def __str__(self) -> str:
-        text = linecache.getline(self.file, self.number).strip()
+        text = linecache.getline(self.file, self.number).strip() if self.text is None else self.text
         return f"{self.file}:{self.number}" + (f": {text}" if text else "")
 
     @property
     def brief(self) -> str:
         """Without the file's folder."""
         return str(self).removeprefix(os.path.dirname(self.file) + os.sep)
+
+
+stated_line: ContextVar[SourceLine | None] = ContextVar("stated_line", default=None)
+"""Where an interpreter is in the user's program, of which the stack knows nothing."""
 
 
 @functools.cache
@@ -37,6 +43,8 @@ def is_library(module: str) -> bool:
 
 def users_line() -> SourceLine | None:
     """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library."""
+    if (line := stated_line.get()) is not None:
+        return line
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
@@ -127,6 +135,14 @@ class ArgumentError(Error, TypeError):
 
 class GraphError(Error, ValueError):
     """Vars, inputs or outputs do not make up one valid graph."""
+
+
+class FormatError(Error, ValueError):
+    """A file or a model is truncated, corrupt, or of a newer format."""
+
+
+class MissingExtraError(Error, ImportError):
+    """A feature needs a package that is not installed."""
 
 
 class OptionError(Error, ValueError):

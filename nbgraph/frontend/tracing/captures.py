@@ -33,6 +33,12 @@ def owner_of(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def is_constant(array: np.ndarray) -> bool:
+    """An unpickled array lies in a `bytes` too, but can be written to."""
+    owner = owner_of(array)
+    return isinstance(owner.base, bytes) and not owner.flags.writeable
+
+
 def place_in(owner: np.ndarray, array: np.ndarray) -> Layout:
     return Layout(array.shape, array.strides, array.dtype, address_of(array) - address_of(owner))
 
@@ -77,8 +83,7 @@ class Capture:
     def __init__(self, array: np.ndarray) -> None:
         owner = owner_of(array)
         self.memory, self.layout, self._line = Memory(owner), place_in(owner, array), users_line()
-        # An unpickled array lies in a `bytes` too, but can be written to.
-        self._is_constant = isinstance(owner.base, bytes) and not owner.flags.writeable
+        self._is_constant = is_constant(owner)
         may_change = not (self._is_constant or isinstance(owner, np.memmap))
         self._snapshot = snapshot_of(array) if may_change else None
 
