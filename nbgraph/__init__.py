@@ -44,6 +44,7 @@ _ON_FIRST_USE = {
     "frontend.tools": ("copy_to_graph", "describe", "find_inputs", "iter_oprs", "replace_oprs", "replace_vars"),
     "frontend.var": ("Opr", "Var"),
     "runtime.state": ("Shared",),
+    "saving": ("load",),
 }
 """What `jit` alone does not need. A program that uses none of it starts sooner."""
 
@@ -58,6 +59,7 @@ if TYPE_CHECKING:
     from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
     from nbgraph.frontend.var import Opr, Var
     from nbgraph.runtime.state import Shared
+    from nbgraph.saving import load
 else:
 
     def __getattr__(name: str) -> Any:
@@ -117,6 +119,7 @@ __all__ = [
     "host_call",
     "iter_oprs",
     "jit",
+    "load",
     "memory",
     "ops",
     "overlap",

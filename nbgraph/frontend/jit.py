@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import operator
+import os
 import threading
 import types
 import warnings
@@ -69,6 +70,17 @@ class JitFunction(Submittable):
     def compile(self, /, *positional: Any, **keywords: Any) -> Executable:
         """The `Executable` behind these arguments. Nothing runs, but for what decides a shape."""
         return self._find(Arguments.of(positional, keywords).placed(self._options.gpu))[0]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Saves its trace, as `Executable.save` does. Of several, `compile` picks one."""
+        with self._lock:
+            traces = list(self._traces) if holds(self._bindings) else []
+        if len(traces) != 1:
+            raise ArgumentError(
+                f"save: a file holds one trace, and {self!r} has {len(traces) or 'none yet'}. "
+                "Say which arguments it is for, as in fn.compile(x, y).save(path)."
+            )
+        traces[0].save(path)
 
     def clear(self) -> None:
         """Forgets every trace, so that the next call runs the Python function again."""
@@ -197,8 +209,8 @@ class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
     def __init__(self, owner: JitFunction, traced: Traced, shapes: Shapes) -> None:
-        self._owner, self._plugins, self.shapes = owner, owner._options.plugins, shapes
-        self.signature, self.variant, self.aliasing, self.deciders = traced
+        self._owner, self._options, self._traced, self.shapes = owner, owner._options, traced, shapes
+        self.signature, self.variant, self.aliasing, self.deciders, *_ = traced
         self._decided = [decider.number for decider in self.deciders]
         self.__call__ = owner._entry.function
 

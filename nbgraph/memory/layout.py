@@ -132,6 +132,11 @@ class Layout(_Fields):
             self.offset + sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize,
         )
 
+    def _lies_in(self, room: tuple[int, int]) -> bool:
+        """Whether every element lies within these half-open bytes."""
+        low, high = self.span()
+        return low == high or (room[0] <= low and high <= room[1])
+
     def view(self, buffer: np.ndarray) -> np.ndarray:
         """The array that this layout describes in a contiguous buffer."""
         if not (isinstance(buffer, np.ndarray) and buffer.flags.forc):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nbgraph.errors import IndexingError, ShapeError
+from nbgraph.errors import IndexingError, LayoutError, ShapeError
 from nbgraph.graph import Type
 from nbgraph.memory.layout import BasicIndex, Layout, coalesce
 from nbgraph.memory.views import view_from
@@ -142,7 +142,13 @@ class Window(ViewPrimitive):
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         flat = operands[0].reshape(-1)
+        self.require_inside(flat.size)
         return view_from(flat, self._along(Layout.of(flat), flat.strides[0]))
+
+    def require_inside(self, size: int) -> None:
+        """Inference trusts the front end with this, because a loop over elements makes a great many windows."""
+        if not Layout(self.shape, self.steps, np.uint8, self.start)._lies_in((0, size)):
+            raise LayoutError(f"{self} reaches outside its operand, which has {size} elements")
 
     def _along(self, flat: Layout, pitch: int) -> Layout:
         return flat._with(self.shape, [step * pitch for step in self.steps], flat.offset + self.start * pitch)

@@ -5,7 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,18 @@ from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_
 from nbgraph.transforms.control import Pass
 
 
+class Guard(Protocol):
+    """Checks each compilation of a source that no front end has made."""
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def check_graph(self, roots: Sequence[Value]) -> None:
+        """Once its shapes are settled, and before anything is lowered."""
+
+    def check_program(self, program: Program, inputs: Sequence[Node]) -> None:
+        """Before any machine code is made."""
+
+
 @dataclass(frozen=True)
 class Source:
     """A function as its user wrote it, or a later stage of one. Shared values come after the caller's inputs."""
@@ -33,6 +45,7 @@ class Source:
     stage: int = 0
     dynamic: frozenset[int] = frozenset()  # the ids of the nodes whose shapes an earlier stage could not know
     gpu: int | None = None  # where its arrays may lie, if its options name no GPU but its operators do
+    guard: Guard | None = None
 
     @property
     def roots(self) -> list[Value]:
@@ -55,7 +68,7 @@ def compile_source(
     source: Source, bound: Mapping[Node, Node], options: Options, known: Mapping[Value, np.ndarray] = {}
 ) -> Compiled:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
-    with paused_collector():
+    with paused_collector(), source.guard.compiling() if source.guard else contextlib.nullcontext():
         program, rest = plan_program(source, bound, options, known)
         return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
 
@@ -67,6 +80,8 @@ def plan_program(
         specialised = specialise(source.roots, bound, known)
         values, rest = specialised.values, None
         now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
+        if source.guard:
+            source.guard.check_graph(now.roots)
         kinds = {type(node.operation) for node, _ in values.values()}  # a few may be unreached, but it saves a walk
         notes, updates = source.notes, updates_before(now.roots) if AddUpdate in kinds else {}
         if specialised.has_unknowns and first_unknown(now.roots):
@@ -98,6 +113,8 @@ def plan_program(
                 written=values,
             )
         )
+        if source.guard:
+            source.guard.check_program(program, now.inputs)
     return program, rest
 
 

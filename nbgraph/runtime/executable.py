@@ -2,19 +2,24 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 from nbgraph.backends.cpu.native import NativeCallable
 from nbgraph.errors import GraphError
+from nbgraph.graph import Type
 from nbgraph.memory import Overlap, Plan, overlap
 from nbgraph.primitives import Value
 from nbgraph.runtime import report
 from nbgraph.runtime.events import Timer
+from nbgraph.runtime.options import Options
 from nbgraph.schedule import Place, Program, Step
 from nbgraph.schedule.program import Storage
+
+if TYPE_CHECKING:
+    from nbgraph.runtime.state import Shared
 
 
 @runtime_checkable
@@ -39,6 +44,16 @@ class _Found(NamedTuple):
     stage: Latest
 
 
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that is taken gets a number."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name = f"{name}_{len(found)}"
+        found[name] = None
+    return list(found)
+
+
 class Submittable(NativeCallable):
     def submit(self, /, *positional: Any, **keywords: Any) -> Future[Any]:
         """Calls it in the background, after the calls that were submitted before. The arguments are not copied."""
@@ -50,7 +65,7 @@ class Submittable(NativeCallable):
 class Executable(Submittable, ABC):
     """A compiled function. All that it reports is for the shapes and strides of its latest call."""
 
-    _plugins: Sequence[object] = ()
+    _options: Options  # as the user gave them
 
     @abstractmethod
     def _latest(self) -> list[Latest]: ...
@@ -80,7 +95,7 @@ class Executable(Submittable, ABC):
         """
         from nbgraph.runtime import page
 
-        timers = [plugin for plugin in self._plugins if isinstance(plugin, Timer)]
+        timers = [plugin for plugin in list[object](self._options.plugins) if isinstance(plugin, Timer)]
         timings = timers[0]._timings() if timers else {}
         text = page.page(self._title(), [page.timeline(x.program, x.then, timings) for x in self._latest()])
         if path is not None:
@@ -98,6 +113,32 @@ class Executable(Submittable, ABC):
 
     def _title(self) -> str:
         return repr(self).removeprefix("<nbgraph.").removesuffix(">")
+
+    @property
+    def inputs(self) -> dict[str, Type]:
+        """The `shape` and the `dtype` of each input, by the name under which a call may pass it."""
+        from nbgraph import saving
+
+        return saving.inputs_of(self)
+
+    @property
+    def shared(self) -> "dict[str, Shared]":
+        """The shared values that it reads or updates, by the names of their vars."""
+        return {}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file for `ng.load`, with the constants and the shared values as they are now, and with no code.
+
+        If it fails, the old file stays whole.
+        """
+        from nbgraph import saving
+
+        saving.save(self, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from nbgraph import saving
+
+        return saving.pickled(self)
 
     def address(self, var: Handle) -> int:
         """Where the var's first element lay in the latest run."""

@@ -12,7 +12,7 @@ import numpy as np
 from nbgraph.backends.cpu.native import ArrayPattern, CellBinding, Entry, Region, SequencePattern, Signature, Variant
 from nbgraph.backends.cuda.arrays import DeviceArray, assign, outline
 from nbgraph.errors import DeviceError, GraphError
-from nbgraph.graph import nodes_of
+from nbgraph.graph import Type, nodes_of
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import AddUpdate, Stateful
 from nbgraph.runtime import freezing, inputs
@@ -21,7 +21,7 @@ from nbgraph.runtime.arrays import AnyArray, gpu_of, layout_of, may_overlap, pat
 from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls, placed
-from nbgraph.runtime.executable import Executable, Latest
+from nbgraph.runtime.executable import Executable, Latest, distinct
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.plans import Planned, Plans, run_stages
 from nbgraph.runtime.recording import ProgramRecording
@@ -41,6 +41,7 @@ class GraphFunction(Executable):
     """The arrays of a call are the caller's and then the shared values', and the lists below go by their positions."""
 
     def __init__(self, source: Source, options: Options, *, returns_one: bool) -> None:
+        self._source, self._options = source, options
         self._returns_one, self._result_count = returns_one, len(source.outputs)
         self._names = [source.notes[node.source].var_name(0) for node in source.inputs]
         self._states: list[Shared] = [x.operation.state for x in source.inputs if isinstance(x.operation, Stateful)]  # type: ignore[misc]
@@ -53,7 +54,7 @@ class GraphFunction(Executable):
         devices = (options.home, *(source.notes[node.source].device for node in nodes))
         self._gpu = next((device.gpu for device in devices if device and device.gpu is not None), None)
 
-        self._lock, self._plugins = threading.RLock(), options.plugins
+        self._lock = threading.RLock()
         miss = self._miss if self._gpu is None else self._call_on_device
         self._entry = Entry(miss, options.frames())
         self._device_calls: DeviceCalls[_DeviceCall] = DeviceCalls(self._gpu or 0)
@@ -78,6 +79,14 @@ class GraphFunction(Executable):
 
     def __repr__(self) -> str:
         return f"<nbgraph.Executable of ({', '.join(self._names[: len(self._declared)])})>"
+
+    @property
+    def inputs(self) -> dict[str, Type]:
+        return dict(zip(self._names, self._declared, strict=False))
+
+    @property
+    def shared(self) -> dict[str, Shared]:
+        return dict(zip(distinct(self._names[len(self._declared) :]), self._states, strict=True))
 
     def _freeze(self, planned: Planned, layouts: Sequence[Layout]) -> None:
         if planned.later is not None:

@@ -20,6 +20,8 @@ class Prelude:
         self._constants: dict[object, str] = {}
         self._exports: dict[str, int] = {}
         self.specialised: set[str] = set()  # the parameters behind numbers whose values were needed
+        self.unchanged: dict[str, tuple[np.ndarray, bytes]] = {}  # by the statements that require it
+        self.serves_once = False
 
     def parameter(self) -> str:
         self._parameters.append(f"argument{len(self._parameters)}")
@@ -37,18 +39,26 @@ class Prelude:
         self._statements[f"{name} = {expression}"] = None
         return name
 
-    def require(self, condition: str) -> None:
-        self._statements[f"if not ({condition}): return None"] = None
+    def require(self, condition: str) -> str:
+        self._statements[statement := f"if not ({condition}): return None"] = None
+        return statement
 
     def require_unchanged(self, array: np.ndarray) -> None:
-        self.require(f"{self.constant(array)}.tobytes() == {self.constant(array.tobytes())}")
+        contents = array.tobytes()
+        self.unchanged[self.require(f"{self.constant(array)}.tobytes() == {self.constant(contents)}")] = array, contents
 
     def serve_once(self) -> None:
         self.require(f"next({self.constant(iter([True]))}, False)")
+        self.serves_once = True
 
     def export(self, expression: str) -> int:
         """Hands a number to the kernels, and gives its position among those."""
         return self._exports.setdefault(expression, len(self._exports))
+
+    def arithmetic(self) -> tuple[list[str], dict[str, Any], list[str], list[str]]:
+        """Its parameters, its constants, the statements that are about numbers alone, and its exports."""
+        statements = [statement for statement in self._statements if statement not in self.unchanged]
+        return self._parameters, self._namespace, statements, list(self._exports)
 
     def function(self) -> Run | None:
         """`None` if the kernels take the call's numbers as they are.

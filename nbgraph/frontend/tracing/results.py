@@ -16,7 +16,7 @@ import numpy as np
 
 from nbgraph.backends.cpu.native import Owners, Recording, Result
 from nbgraph.backends.cuda.arrays import DeviceArray
-from nbgraph.errors import UnsupportedError
+from nbgraph.errors import LayoutError, UnsupportedError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in, snapshot_of
 from nbgraph.frontend.tracing.cells import ArgumentCell
@@ -25,7 +25,7 @@ from nbgraph.frontend.tracing.numbers import TracedNumber
 from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
-from nbgraph.frontend.tracing.trees import flatten, rebuild
+from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, common_order, inverse, own_order
@@ -39,7 +39,7 @@ Getter = Callable[[Owners], Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Leaf:
+class Leaf:
     """Object number `source` of a call's sources, or a view of it."""
 
     source: int
@@ -58,6 +58,8 @@ class _Leaf:
         if self.shift is not None:
             moved = int(on_host(sources[self.shift[0]])) * self.shift[1]
             layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset + moved)
+            if not layout._lies_in(Layout.of(source).span()):
+                raise LayoutError(f"A result of shape {layout.shape} lies outside the array that it is a view of")
         if isinstance(source, DeviceArray):
             return source.view(layout, self.writeable)
         return view_from(np.asarray(source), layout, self.writeable)
@@ -65,7 +67,7 @@ class _Leaf:
 
 def _trimmed(array: AnyArray, axis: int, length: int) -> AnyArray:
     """A short part is copied, so that it does not keep the whole alive."""
-    shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
+    shape = (*array.shape[:axis], min(length, array.shape[axis]), *array.shape[axis + 1 :])
     if isinstance(array, DeviceArray):
         return array.view(Layout(shape, array.strides, array.dtype))
     part = array[tuple(map(slice, shape))]
@@ -73,26 +75,47 @@ def _trimmed(array: AnyArray, axis: int, length: int) -> AnyArray:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Argument:
+class Argument:
     position: int  # among the arrays
 
 
 @dataclasses.dataclass(frozen=True)
-class _Computed:
+class Computed:
     position: int  # among the results
+
+
+@dataclasses.dataclass(frozen=True)
+class Number:
+    position: int  # among the inputs
+    type: type
+
+
+@dataclasses.dataclass(frozen=True)
+class Same:
+    """Every call returns this very object."""
+
+    value: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Fresh:
+    """Every call returns a new copy, with its axes in this order."""
+
+    array: np.ndarray
+    order: Order
+
+
+Origin = Argument | Computed | Number | Same | Fresh
 
 
 @dataclasses.dataclass(frozen=True)
 class _Plain:
     memory: Memory
-    snapshot: np.ndarray
-    order: Order
+    copy: Fresh
 
-    def fresh(self) -> np.ndarray:
-        return self.snapshot.transpose(self.order).copy().transpose(inverse(self.order))
-
-
-_Source = Getter | _Argument | _Computed | _Plain
+    def settle(self) -> Same | Fresh:
+        owner = self.memory.alive(surely=True)
+        return self.copy if owner is None else Same(owner)
 
 
 class Results:
@@ -101,10 +124,10 @@ class Results:
     def __init__(self, trace: Trace, result: Any, statics: Sequence[Any]) -> None:
         leaves: list[Any] = []
         self._tree = flatten(result, leaves)
-        self._trace, self._statics, self._is_none = trace, statics, result is None
+        self._trace, self._statics = trace, statics
         self.outputs: list[Output] = []
         self._scalars: list[bool] = []
-        self._sources: list[_Source] = []
+        self._sources: list[Origin | _Plain] = []
         self._shared: dict[object, int] = {}
         distinct = {id(leaf): leaf for leaf in leaves}
         trace.require_own(*distinct.values())
@@ -114,26 +137,26 @@ class Results:
         positions = {key: position for position, key in enumerate(distinct)}
         self._picks = [positions[id(leaf)] for leaf in leaves]
 
-    def _source(self, source: _Source) -> int:
+    def _source(self, source: Origin | _Plain) -> int:
         self._sources.append(source)
         return len(self._sources) - 1
 
     def _output(self, output: Output, *, as_scalar: bool = False) -> int:
         self.outputs.append(output)
         self._scalars.append(as_scalar)
-        return self._source(_Computed(len(self.outputs) - 1))
+        return self._source(Computed(len(self.outputs) - 1))
 
-    def _leaf(self, leaf: Any) -> _Leaf:
+    def _leaf(self, leaf: Any) -> Leaf:
         if type(leaf) is Tracer:
             return self._traced(leaf)
         if type(leaf) is Selection:
             selected = leaf._pending
             whole, count = cast(Tracer, selected.packed()), self._output(Output(selected.length()._value))
-            return _Leaf(self._output(Output(whole._value, common_order([whole._layout]))), length=(selected.at, count))
+            return Leaf(self._output(Output(whole._value, common_order([whole._layout]))), length=(selected.at, count))
         if type(leaf) is TracedNumber:
             return self._number(leaf)
         if type(leaf) is WeakScalar:
-            return _Leaf(self._output(Output(leaf._handle._value), as_scalar=True), is_number=True)
+            return Leaf(self._output(Output(leaf._handle._value), as_scalar=True), is_number=True)
         if type(leaf) in (np.ndarray, np.memmap, Proxy):
             return self._plain(unwrapped(leaf))
         if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or any(leaf is x for x in self._statics)):
@@ -141,67 +164,80 @@ class Results:
                 f"The function returns a {type(leaf).__name__}, which a compiled call cannot rebuild. "
                 "Return arrays and numbers, in tuples, lists, named tuples or dicts."
             )
-        return _Leaf(self._source(lambda owners: leaf))
+        return Leaf(self._source(Same(leaf)))
 
-    def _traced(self, tracer: Tracer) -> _Leaf:
+    def _traced(self, tracer: Tracer) -> Leaf:
         cell, layout, writeable = tracer._cell, tracer._layout, tracer._is_writeable
         if cell.doubt is not None:
             raise cell.doubt()
         if isinstance(cell, ArgumentCell) and cell.members[0].position >= 0:
             if (argument := tracer._argument) is None:  # a NumPy scalar
-                return _Leaf(self._source(_Argument(cell.members[0].position)))
-            source, itself = self._source(_Argument(argument)), self._trace.arguments[argument]
+                return Leaf(self._source(Argument(cell.members[0].position)))
+            source, itself = self._source(Argument(argument)), self._trace.arguments[argument]
             if tracer is itself:
-                return _Leaf(source)
+                return Leaf(source)
             layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset - itself._layout.offset)
         elif isinstance(cell, ArgumentCell) or (self._sharers[cell] == 1 and writeable) or tracer._is_scalar:
-            return _Leaf(self._output(Output(tracer._value, common_order([layout])), as_scalar=tracer._is_scalar))
+            return Leaf(self._output(Output(tracer._value, common_order([layout])), as_scalar=tracer._is_scalar))
         elif (source := self._shared.get(cell, -1)) < 0:
             source = self._shared[cell] = self._output(Output(cell.value, cell.order))
         if tracer._shift is None:
-            return _Leaf(source, layout, writeable)
-        return _Leaf(source, layout, writeable, (self._output(Output(tracer._shift.value)), cell.pitch))
+            return Leaf(source, layout, writeable)
+        return Leaf(source, layout, writeable, (self._output(Output(tracer._shift.value)), cell.pitch))
 
-    def _number(self, number: TracedNumber) -> _Leaf:
+    def _number(self, number: TracedNumber) -> Leaf:
         trace, kind = self._trace, type(number._number)
         expression = f"{number._name}.item()" if issubclass(kind, np.generic) else number._name
         tracer = trace.number_input(
             expression, np.dtype(np.float64 if issubclass(kind, float | np.floating) else np.int64)
         )
-        base = 1 + trace.inputs.index(tracer._value.node)
-        return _Leaf(self._source(lambda owners: kind(owners[base])))
+        return Leaf(self._source(Number(trace.inputs.index(tracer._value.node), kind)))
 
-    def _plain(self, array: np.ndarray) -> _Leaf:
+    def _plain(self, array: np.ndarray) -> Leaf:
         owner = owner_of(array)
         if array.dtype.hasobject:
             raise UnsupportedError("The function returns an array of objects. Join traced values with np.stack.")
         if id(owner) not in self._shared:
             snapshot = snapshot_of(owner) if owner.flags.owndata else owner
-            self._shared[id(owner)] = self._source(_Plain(Memory(owner), snapshot, own_order(Layout.of(owner))))
+            self._shared[id(owner)] = self._source(_Plain(Memory(owner), Fresh(snapshot, own_order(Layout.of(owner)))))
         source = self._shared[id(owner)]
-        return _Leaf(source) if array is owner else _Leaf(source, place_in(owner, array), array.flags.writeable)
+        return Leaf(source) if array is owner else Leaf(source, place_in(owner, array), array.flags.writeable)
+
+    def settle(self) -> "Returned":
+        """Once the function's own arrays have died."""
+        sources = tuple(x.settle() if isinstance(x, _Plain) else x for x in self._sources)
+        return Returned(self._tree, tuple(self._picks), tuple(self._leaves), sources, tuple(self._scalars))
+
+
+@dataclasses.dataclass(frozen=True)
+class Returned:
+    """How a call's result is put together."""
+
+    tree: Branch | None
+    picks: tuple[int, ...]  # for each place in the tree, one of the leaves
+    leaves: tuple[Leaf, ...]
+    sources: tuple[Origin, ...]
+    scalars: tuple[bool, ...]  # for each output of the graph, whether it becomes a NumPy scalar
 
     def present(self, recording: Recording, inputs: int) -> Recording:
         """The recording, made to return what the function did."""
-        results = tuple(
-            Result(result.layout, flag) for result, flag in zip(recording.results, self._scalars, strict=True)
-        )
+        results = tuple(Result(x.layout, flag) for x, flag in zip(recording.results, self.scalars, strict=True))
         returns = self._returns(1 + inputs + len(recording.held))
         return dataclasses.replace(recording, results=results, returns=returns)
 
     def _returns(self, first_result: int) -> Literal["single", "tuple"] | Getter:
         """Whole arrays, alone or in a tuple, and `None` take no Python code."""
-        tree, leaves, picks = self._tree, self._leaves, self._picks
+        tree, leaves, picks = self.tree, self.leaves, self.picks
         is_flat = tree is None or (tree.type is tuple and not any(tree.children))
-        bases = [_base(self._sources[x.source], first_result) if x == _Leaf(x.source) else None for x in leaves]
+        bases = [_base(self.sources[x.source], first_result) if x == Leaf(x.source) else None for x in leaves]
         chosen = [bases[pick] for pick in picks]
-        if is_flat and chosen == [first_result + at for at in range(len(self.outputs))]:
+        if is_flat and chosen == [first_result + at for at in range(len(self.scalars))]:
             return "single" if tree is None else "tuple"
         if is_flat and None not in chosen and (tree is None or len(chosen) > 1):
             return operator.itemgetter(*chosen)
-        if self._is_none:
+        if tree is None and isinstance(only := self.sources[0], Same) and only.value is None:
             return deque(maxlen=0).extend  # a builtin that takes a tuple and gives None
-        getters = [_getter(source, first_result) for source in self._sources]
+        getters = [_getter(source, first_result) for source in self.sources]
 
         def returns(owners: Owners) -> Any:
             sources = [getter(owners) for getter in getters]
@@ -212,17 +248,19 @@ class Results:
         return returns
 
 
-def _base(source: _Source, first_result: int) -> int | None:
+def _base(source: Origin, first_result: int) -> int | None:
     """Where a call's owners have it."""
-    if isinstance(source, _Computed):
+    if isinstance(source, Computed):
         return first_result + source.position
-    return 1 + source.position if isinstance(source, _Argument) else None
+    return 1 + source.position if isinstance(source, Argument) else None
 
 
-def _getter(source: _Source, first_result: int) -> Getter:
-    if isinstance(source, _Argument | _Computed):
-        return operator.itemgetter(_base(source, first_result))
-    if not isinstance(source, _Plain):
-        return source
-    owner = source.memory.alive(surely=True)
-    return (lambda owners: source.fresh()) if owner is None else (lambda owners: owner)
+def _getter(source: Origin, first_result: int) -> Getter:
+    match source:
+        case Number(position, kind):
+            return lambda owners: kind(owners[1 + position])
+        case Same(value):
+            return lambda owners: value
+        case Fresh(array, order):
+            return lambda owners: array.transpose(order).copy().transpose(inverse(order))
+    return operator.itemgetter(_base(source, first_result))

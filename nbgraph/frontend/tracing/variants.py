@@ -4,19 +4,21 @@ import contextlib
 import dataclasses
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nbgraph import frontend
 from nbgraph.backends.cpu.native import Recording, Signature, Variant
-from nbgraph.errors import ArgumentError, UnsupportedError
+from nbgraph.errors import ArgumentError, InternalError, UnsupportedError
 from nbgraph.frontend.randomness import forbid_random_draws
 from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.aliasing import Aliasing
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.cells import ArgumentCell
+from nbgraph.frontend.tracing.decisions import Decision
 from nbgraph.frontend.tracing.made.attempts import Attempts, as_seen
-from nbgraph.frontend.tracing.results import Results
+from nbgraph.frontend.tracing.prelude import Prelude
+from nbgraph.frontend.tracing.results import Results, Returned
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.graph import nodes_of
 from nbgraph.primitives import Control, Held, Node, Value, VirtualGrad
@@ -32,11 +34,48 @@ class Decider(NamedTuple):
     number: Any
 
 
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """All that a trace's programs are compiled from. It refers to no tracer, so it outlives the trace."""
+
+    source: Source
+    bound: Mapping[Node, Node]  # what stands for plain arrays, and for arguments that are read from another's memory
+    written: frozenset[int]  # the positions of arguments
+    spans: Sequence[SharedSpan]
+    decisions: Sequence[Decision]
+    returned: Returned
+
+    def recording(self, options: Options) -> Recording:
+        return self.returned.present(self._recorded(self.source, options), len(self.source.inputs))
+
+    def deciders(self, options: Options) -> tuple[Decider, ...]:
+        """Plugins and allocators are for the function's own steps, so they do not see these."""
+        if self.decisions and options.record_level == 2:
+            raise UnsupportedError(
+                "A shape depends on the data, so a call may need another trace, which record_level=2 forbids. "
+                "Use record_level=1, or keep the full shape and choose with np.where."
+            )
+        deciders = []
+        for value, number in self.decisions:
+            quiet = dataclasses.replace(options, plugins=(), allocator=None, record_level=1, check_first_run=False)
+            recording = self._recorded(dataclasses.replace(self.source, outputs=(Output(value),), effects=()), quiet)
+            deciders.append(Decider(dataclasses.replace(recording, returns="single"), number))
+        return tuple(deciders)
+
+    def _recorded(self, source: Source, options: Options) -> Recording:
+        recording, rest = compile_source(source, self.bound, options)
+        if rest is not None:
+            raise InternalError("A trace knows every shape, but this one takes several stages")
+        return recording.sharing(self.spans) if self.spans else recording
+
+
 class Traced(NamedTuple):
     signature: Signature  # that the call had. The variant's may demand more
     variant: Variant
     aliasing: Aliasing
     deciders: tuple[Decider, ...]  # the variant serves a call only if each of these in turn gives its number
+    blueprint: Blueprint
+    prelude: Prelude
 
 
 @paused_collector()
@@ -54,36 +93,15 @@ def trace_variant(
     for held in (bound[node].operation for node in trace.relied_on):
         if type(held) is Held:
             trace.prelude.require_unchanged(held.array)
-    recording = _recorded(source, bound, options, spans)
+    decisions = tuple(trace.decisions.made.values())
+    blueprint = Blueprint(source, bound, frozenset(trace.written), spans, decisions, results.settle())
+    recording = blueprint.recording(options)
     aliasing = Aliasing.of(arguments.arrays, trace.written, recording.held, 1 + len(source.inputs))
-    presented = results.present(recording, len(source.inputs))
-    variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), presented, apart=aliasing.apart)
-    deciders = _deciders(trace, source, bound, options, spans)
+    variant = Variant(aliasing.demanded_of(signature), trace.prelude.function(), recording, apart=aliasing.apart)
+    deciders = blueprint.deciders(options)
     if not has_escaped:
         trace.release()
-    return Traced(signature, variant, aliasing, deciders)
-
-
-def _recorded(source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]) -> Recording:
-    recording, _ = compile_source(source, bound, options)  # a trace knows every shape, so it has one stage
-    return recording.sharing(spans) if spans else recording
-
-
-def _deciders(
-    trace: Trace, source: Source, bound: dict[Node, Node], options: Options, spans: list[SharedSpan]
-) -> tuple[Decider, ...]:
-    """Plugins and allocators are for the function's own steps, so they do not see these."""
-    if trace.decisions.made and options.record_level == 2:
-        raise UnsupportedError(
-            "A shape depends on the data, so a call may need another trace, which record_level=2 forbids. "
-            "Use record_level=1, or keep the full shape and choose with np.where."
-        )
-    deciders = []
-    for value, number in trace.decisions.made.values():
-        quiet = dataclasses.replace(options, plugins=(), allocator=None, record_level=1, check_first_run=False)
-        recording = _recorded(dataclasses.replace(source, outputs=(Output(value),), effects=()), bound, quiet, spans)
-        deciders.append(Decider(dataclasses.replace(recording, returns="single"), number))
-    return tuple(deciders)
+    return Traced(signature, variant, aliasing, deciders, blueprint, trace.prelude)
 
 
 def _shared_spans(trace: Trace) -> list[SharedSpan]:

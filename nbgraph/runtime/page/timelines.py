@@ -4,7 +4,6 @@ Time is counted in rows. The steps of a loop's or a branch's bodies have rows of
 """
 
 import itertools
-import linecache
 import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -162,4 +161,5 @@ def _lines(step: Step) -> list[Line]:
 
 
 def _source(line: SourceLine) -> tuple[str, str]:
-    return f"{os.path.basename(line.file)}:{line.number}", linecache.getline(*line).strip()
+    text = str(line).removeprefix(f"{line.file}:{line.number}").removeprefix(": ")
+    return f"{os.path.basename(line.file)}:{line.number}", text

@@ -1,8 +1,8 @@
 """The reverse sweep: from the cotangents of some values to those of the variables that they follow from."""
 
-import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from nbgraph.errors import Error
@@ -178,25 +178,40 @@ def through(function: Callable[..., Term], step: Step) -> Pulled:
     return list(map(dict(zip(variables, pulled, strict=True)).get, range(len(step.operands))))
 
 
-def _postponed(primitive: Primitive, step: Step) -> Pulled:
-    """Nodes that will run the rule when a call has told the shapes, so that no rule need care for unknown ones."""
-    roles = tuple(role for role in primitive.roles(len(step.operands)) if role in ("data", "value"))
-    results, is_given, is_masked = len(step.results), [g is not None for g in step.cotangents], step.tape.is_masked
+@dataclass(frozen=True)
+class LateRule:
+    """Builds the cotangent of one operand from the node's operands, its results, and the cotangents that are given."""
 
-    def build(position: int, emit: Emit, values: Sequence[Value]) -> Value:
-        terms, sums = iter(Tape(emit, is_masked=is_masked).terms(values)), Cotangents()
-        operands, outputs = [next(terms) for _ in roles], [next(terms) for _ in range(results)]
-        cotangents, x = [next(terms) if flag else None for flag in is_given], operands[position]
-        later = Step(operands, outputs, cotangents, [at == position for at in range(len(roles))], sums)
-        for cotangent in filter(None, _rule_for(primitive)(primitive, later)[position : position + 1]):
+    primitive: Primitive
+    operands: int
+    position: int
+    is_given: tuple[bool, ...]  # for each result
+    is_masked: bool
+
+    def __call__(self, emit: Emit, values: Sequence[Value]) -> Value:
+        terms, sums, position = iter(Tape(emit, is_masked=self.is_masked).terms(values)), Cotangents(), self.position
+        operands, outputs = [next(terms) for _ in range(self.operands)], [next(terms) for _ in self.is_given]
+        cotangents, x = [next(terms) if flag else None for flag in self.is_given], operands[position]
+        later = Step(operands, outputs, cotangents, [at == position for at in range(self.operands)], sums)
+        for cotangent in filter(None, _rule_for(self.primitive)(self.primitive, later)[position : position + 1]):
             sums.add(x.value, cotangent)
         return (sums.pop(x.value) or x.like(0)).value
 
-    given = [*step.results, *filter(None, step.cotangents)]
-    label, needs = f"{primitive.name}_gradient", roles + DATA * len(given)
+    def postponed(self) -> Postponed:
+        needs = (
+            *self.primitive.roles(self.operands)[: self.operands],
+            *DATA * (len(self.is_given) + sum(self.is_given)),
+        )
+        return Postponed(f"{self.primitive.name}_gradient", self, needs)
+
+
+def _postponed(primitive: Primitive, step: Step) -> Pulled:
+    """Nodes that will run the rule when a call has told the shapes, so that no rule need care for unknown ones."""
+    count = sum(role in ("data", "value") for role in primitive.roles(len(step.operands)))
+    given, is_given = [*step.results, *filter(None, step.cotangents)], tuple(g is not None for g in step.cotangents)
 
     def pulled(at: int) -> Term:
-        postponed = Postponed(label, functools.partial(build, at), needs)
-        return step.tape.apply(postponed, *step.operands[: len(roles)], *given, step.operands[at])[0]
+        postponed = LateRule(primitive, count, at, is_given, step.tape.is_masked).postponed()
+        return step.tape.apply(postponed, *step.operands[:count], *given, step.operands[at])[0]
 
     return [pulled(at) if is_wanted else None for at, is_wanted in enumerate(step.wanted)]
