@@ -19,6 +19,7 @@ from nbgraph.runtime.options import Options
 from nbgraph.schedule import Output
 from property_tests.nest_interpreter import POISON, run_program
 from property_tests.programs import programs
+from tests.backends.cpu.test_minor import all_loose
 
 GUARD_BYTES = 256
 EXAMPLES = settings().max_examples
@@ -84,6 +85,13 @@ def as_if_large():
 @given(program=programs())
 def test_the_kernels_for_large_arrays_equal_numpy(program):
     with guarded_arenas(), as_if_large():
+        program.check(ng.jit(lambda *arrays: program(*arrays))(*program.arguments.values()))
+
+
+@settings(max_examples=EXAMPLES // 8)
+@given(program=programs())
+def test_the_kernels_for_any_extents_equal_numpy(program):
+    with guarded_arenas(), all_loose():
         program.check(ng.jit(lambda *arrays: program(*arrays))(*program.arguments.values()))
 
 

@@ -96,6 +96,7 @@ class Nest:
     body: tuple[Op, ...]
     stores: tuple[Store, ...]
     serial: tuple[int, ...] = ()
+    is_loose: bool = False  # whether its kernel should serve any extents, even if that makes it a little slower
 
     def volume(self, axes: Iterable[int]) -> int:
         return math.prod(map(self.extents.__getitem__, axes))

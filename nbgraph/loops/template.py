@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nbgraph.loops.nest import Access, Nest, Op, Store
+from nbgraph.loops.restructure import SHORT
 
-_LONGEST_BAKED_EXTENT = 16
-_LONGEST_BAKED_STRIDE = 128
+_LONGEST_BAKED_EXTENT, _LONGEST_BAKED_STRIDE = 16, 128
+_LONGEST_LOOSE_STRIDE = 16
 _NEARBY_BYTES = 256
 
 
@@ -50,29 +51,30 @@ class Template(NamedTuple):
     body: tuple[Op, ...]
     stores: tuple[Store, ...]
     dependence: tuple[frozenset[int], ...]
+    is_loose: bool
 
     def instance(self, extents: tuple[int, ...], strides: Sequence[tuple[int, ...]], serial: tuple[int, ...]) -> Nest:
         """A nest of this form, with all its accesses at the start of one buffer."""
         buffers = (None if stream.origin.base is None else 0 for stream in self.streams)
         accesses = tuple(Access(buffer, 0, each) for buffer, each in zip(buffers, strides, strict=True))
-        nest = Nest(extents, self.rows, accesses, self.body, self.stores, serial)
+        nest = Nest(extents, self.rows, accesses, self.body, self.stores, serial, self.is_loose)
         vars(nest)["dependence"] = self.dependence
         return nest
 
 
 def is_baked(nest: Nest, axis: int) -> bool:
     """The leading axis never is, because it is the batch size, which changes."""
-    return axis > 0 and nest.extents[axis] <= _LONGEST_BAKED_EXTENT
+    return axis > 0 and nest.extents[axis] <= (SHORT if nest.is_loose else _LONGEST_BAKED_EXTENT)
 
 
 def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Arguments) -> Template:
     """`homes` gives each buffer's base and offset. What is taken out of the nest is added to `arguments`."""
     extents = tuple([n if is_baked(nest, axis) else arguments.add(n) for axis, n in enumerate(nest.extents)])
-    long_strides: dict[tuple[int, int], Argument] = {}
+    long_strides: dict[object, Argument] = {}
     families = [(buffer, strides) for buffer, _, strides in nest.accesses]
     kin = Counter(families) if len(set(families)) < len(families) else None
     anchors: dict[tuple[int | None, tuple[int, ...]], dict[int, Origin]] = {}
-    streams = []
+    streams, longest = [], _LONGEST_LOOSE_STRIDE if nest.is_loose else _LONGEST_BAKED_STRIDE
     for family, (buffer, offset, strides) in zip(families, nest.accesses, strict=True):
         # One pointer for neighbours saves registers in a loop. Without a loop, it would only make kernels differ.
         # A mere pair shares one only if it is interleaved.
@@ -85,7 +87,8 @@ def generalise(nest: Nest, homes: Sequence[tuple[int, int]], arguments: Argument
             known[anchor] = Origin(None if base is None else arguments.add(base), arguments.add(start + anchor))
         words: list[Word] = list(strides)
         for axis, stride in enumerate(strides):
-            if abs(stride) > _LONGEST_BAKED_STRIDE:
-                words[axis] = long_strides[axis, stride] = long_strides.get((axis, stride)) or arguments.add(stride)
+            if abs(stride) > longest:
+                key = axis, family if nest.is_loose else stride  # at other extents, equal strides may differ
+                words[axis] = long_strides[key] = long_strides.get(key) or arguments.add(stride)
         streams.append(Stream(known[anchor], offset - anchor, tuple(words)))
-    return Template(extents, nest.rows, tuple(streams), nest.body, nest.stores, nest.dependence)
+    return Template(extents, nest.rows, tuple(streams), nest.body, nest.stores, nest.dependence, nest.is_loose)

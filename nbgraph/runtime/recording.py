@@ -11,6 +11,7 @@ import numpy as np
 
 from nbgraph.backends.cpu.kernels import Kernels, is_long
 from nbgraph.backends.cpu.native import HostCall, Jump, KernelCall, Owners, Recording, Result, Row
+from nbgraph.backends.cpu.strategy.minor import Minor
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.views import view_from
 from nbgraph.runtime.options import Options
@@ -79,7 +80,9 @@ class Recorder:
         homes = [(first_base + x.base, x.offset) for x in program.buffers]
         fixed = {1 + program.inputs + at: program.held[at] for at in program.constants}
         constants = {number: fixed[x.base] for number, x in enumerate(program.buffers) if x.base in fixed}
-        self.kernels = Kernels(homes, constants, bool(options.fastmath), options.running_threads)
+        has_bodies = any(step.bodies for step in program.steps)  # which may take any share of the time
+        minor = Minor([] if has_bodies else [nest for step in program.steps for nest in step.nests])
+        self.kernels = Kernels(homes, constants, minor, bool(options.fastmath), options.running_threads)
 
     def rows(self, steps: Sequence[Step]) -> list[Row]:
         calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))

@@ -16,6 +16,7 @@ from nbgraph.backends.cpu.strategy import (
     launch_of,
 )
 from nbgraph.backends.cpu.strategy.kernel import TASK_WORK
+from nbgraph.backends.cpu.strategy.minor import Minor
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_codes
 from nbgraph.loops.nest import Nest
@@ -96,12 +97,17 @@ def is_long(rows: Iterable[Row]) -> bool:
 class Kernels:
     """The kernels of one program. They and their packed constants stay for as long as this object lives."""
 
-    def __init__(self, homes: Sequence[tuple[int, int]], constants: Constants, fastmath: bool, threads: int) -> None:
+    def __init__(
+        self, homes: Sequence[tuple[int, int]], constants: Constants, minor: Minor, fastmath: bool, threads: int
+    ) -> None:
         self._homes, self._constants, self._fastmath, self._threads = homes, constants, fastmath, threads
-        self._kept: set[object] = set()
+        self._minor, self._kept = minor, set[object]()
 
     def calls(self, nests: Sequence[Nest]) -> list[KernelCall]:
-        launches = [launch_of(nest, self._homes, host_target(), self._threads, self._constants) for nest in nests]
+        launches = [
+            launch_of(nest, self._homes, host_target(), self._threads, self._constants)
+            for nest in map(self._minor.loosened, nests)
+        ]
         libraries = _libraries((launch.kernel for launch in launches), self._fastmath, self._threads)
         self._kept.update(libraries, [launch.held for launch in launches])
         return list(map(_call, launches, libraries))

@@ -45,6 +45,10 @@ class Width(NamedTuple):
     is_folded: bool = False  # whether the lanes are in the order of `Lanes.arranged`
 
 
+def any_extent(narrow: int, wide: int) -> Width:
+    return Width(narrow, wide, has_body=True, has_tail=True)
+
+
 class Tile(NamedTuple):
     """A task covers `size` indices of the axis, or all with `None`. The outermost needs no `number` of tiles."""
 

@@ -13,6 +13,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
     ProductKernel,
     StripKernel,
     Width,
+    any_extent,
     even_part,
     tiled,
 )
@@ -53,7 +54,7 @@ def product_launch(
         row_line, product = (last - 1, arguments.add(nest.extents[last])), replace(product, m=last)
         nest = _with_lines_joined(nest, last - 1, last)
     itemsize, n, k = nest.body[product.result].dtype.itemsize, nest.extents[product.n], nest.volume(product.depth)
-    piece, registers = PIECE_BYTES // itemsize, _registers(n, itemsize, target)
+    piece, registers = PIECE_BYTES // itemsize, _registers(None if nest.is_loose else n, itemsize, target)
     if constant := prepacked(nest, product, constants, registers[1]):
         nest, product, panels = constant
 
@@ -71,9 +72,11 @@ def product_launch(
     is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and not row_line and _is_symmetric(nest, product)
     panel = Width(target.vector_bytes // itemsize, strips.columns, n >= strips.columns, n % strips.columns != 0)
     width = _epilogue(panel, n, sizes[product.n], is_symmetric)
+    if nest.is_loose:
+        panel, width = any_extent(panel.narrow, panel.wide), any_extent(panel.narrow, panel.narrow)
     right, transposing = _strides(nest, product.right), None
     if line is None and not panels and inner == 1 and right[cut] == itemsize != right[product.n]:
-        transposing = Width(piece, piece, has_body=True, has_tail=nest.extents[cut] % piece != 0)
+        transposing = Width(piece, piece, has_body=True, has_tail=nest.is_loose or nest.extents[cut] % piece != 0)
 
     pitch, depth = sizes[product.n] * itemsize, steps + _PADDING
     is_transposed = strips.is_packed or is_symmetric
@@ -106,10 +109,10 @@ def product_chunks(rows: int, length: int, _walks_columns: bool) -> int:
     )
 
 
-def _registers(n: int, itemsize: int, target: Target) -> tuple[int, int]:
-    """The rows and columns of the sums that they hold."""
+def _registers(n: int | None, itemsize: int, target: Target) -> tuple[int, int]:
+    """The rows and columns of the sums that they hold, for so many columns or for any."""
     lanes = target.vector_bytes // itemsize
-    needed = -(-n // lanes)
+    needed = 2 if n is None else -(-n // lanes)
     # Narrower panels load more for each product, as if they were a little wider, but may leave fewer lanes idle.
     choices = range(min(needed, 2), target.vector_registers // 8 + 1)
     vectors = min(choices, key=lambda count: -(-needed // count) * (count + 0.1))

@@ -105,6 +105,13 @@ def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Widt
     )
 
 
+def _for_any_extents(model: Model, strides: Sequence[tuple[int, ...]]) -> Model:
+    """With all that the template leaves open as if it were long, so that the strides alone decide."""
+    extents = tuple([extent if isinstance(extent, int) else 4 * model.lanes for extent in model.template.extents])
+    nest = model.template.instance(extents, strides, model.nest.serial)
+    return Model(nest, model.template, model.rereads, model.target)
+
+
 @functools.lru_cache(maxsize=1024)
 def _launch(
     template: Template,
@@ -122,7 +129,7 @@ def _launch(
     model = Model(nest, template, rereads, target)
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
     candidates += [None] * bool(nest.reductions or (nest.serial and not carried) or not candidates)
-    across = min(candidates, key=model.instructions)
+    across = min(candidates, key=(_for_any_extents(model, strides) if nest.is_loose else model).instructions)
     hottest = max(model.phases, key=lambda phase: nest.volume(phase.axes) * model.body_cost(phase))
     width = None if across is None else width_of(model, across, hottest)
     if is_paired and across == nest.rows - 1 and width and width.has_body and not model.staged(across)[1]:

@@ -1,7 +1,7 @@
 """How many lanes a loop has, how it ends, and the blocks in which it reduces."""
 
 from nbgraph.backends.cpu.strategy.bundles import dtype_of, shifts_of
-from nbgraph.backends.cpu.strategy.kernel import InnerLoop, Width
+from nbgraph.backends.cpu.strategy.kernel import InnerLoop, Width, any_extent
 from nbgraph.backends.cpu.strategy.model import Model
 from nbgraph.loops.narrowing import NARROW_BLOCK
 from nbgraph.loops.nest import Load, Store, cost
@@ -27,6 +27,8 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
     narrow, chains = model.lanes, _chains(model, axis, phase, accesses)
     if nest.serial and model.transposes(axis):
         narrow, chains = min(narrow, MOST_LINES), 1
+    if nest.is_loose and not is_known:
+        return any_extent(narrow, narrow)
     if is_known:
         covering = 1 << (extent - 1).bit_length()
         narrow = min(narrow, covering)
