@@ -51,11 +51,12 @@ def test_links_lead_somewhere(page):
         ("cavity_flow.py", "with the same bits"),
         ("fit_ode.py", "both fits give [1.09"),
         ("digits.py", "accuracy 9"),
+        ("dask_blocks.py 576", "576 MiB in 36 blocks, on workers of 512 MiB"),
     ],
 )
 def test_an_example_runs(name, words, tmp_path):
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    command = [sys.executable, ROOT / "examples" / name]
+    command = [sys.executable, ROOT / "examples" / name.split()[0], *name.split()[1:]]
     assert (
         words
         in subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout

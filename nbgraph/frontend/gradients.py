@@ -49,16 +49,25 @@ def _compiled(user: str, fn: Callable[..., Any], argnums: Any, has_aux: bool, op
     numbers, is_one = integers(user, "argnums", argnums), np.ndim(argnums) == 0
     if not numbers:
         raise ArgumentError(f"{user}: argnums is empty. Name at least one argument.")
+    return _Gradient(user, fn, tuple(numbers), is_one, has_aux, Options.of(options))
 
-    @functools.wraps(fn, updated=())
-    def differentiated(*positional: Any, **keywords: Any) -> Any:
-        value, pulled = _run(user, fn, _positions(user, numbers, len(positional)), has_aux, positional, keywords)
-        gradient = pulled[0] if is_one else tuple(pulled)
-        return (value, gradient) if user != "grad" else (gradient, value[1]) if has_aux else gradient
 
-    with contextlib.suppress(ValueError):  # some builtins have no signature
-        vars(differentiated)["__signature__"] = inspect.signature(fn)
-    return JitFunction(differentiated, Options.of(options))
+class _Gradient(JitFunction):
+    """A class of its own, because its function is a closure, which `pickle` could not send."""
+
+    def __init__(
+        self, user: str, fn: Callable[..., Any], numbers: Sequence[int], is_one: bool, has_aux: bool, options: Options
+    ) -> None:
+        @functools.wraps(fn, updated=())
+        def differentiated(*positional: Any, **keywords: Any) -> Any:
+            value, pulled = _run(user, fn, _positions(user, numbers, len(positional)), has_aux, positional, keywords)
+            gradient = pulled[0] if is_one else tuple(pulled)
+            return (value, gradient) if user != "grad" else (gradient, value[1]) if has_aux else gradient
+
+        with contextlib.suppress(ValueError):  # some builtins have no signature
+            vars(differentiated)["__signature__"] = inspect.signature(fn)
+        super().__init__(differentiated, options)
+        self._made_from = user, fn, numbers, is_one, has_aux, options
 
 
 def _positions(user: str, numbers: Sequence[int], count: int) -> list[int]:

@@ -9,12 +9,14 @@ import threading
 import types
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, cast, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast, overload
 
+from nbgraph import frontend
 from nbgraph.backends.cpu.native import Binding, Entry, Recording, Signature
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.bindings import find_bindings, holds
 from nbgraph.frontend.handle import Deferred, Handle
+from nbgraph.frontend.reach import own_attributes
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.variants import Traced, trace_variant
@@ -59,7 +61,31 @@ class JitFunction(Submittable):
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
         self._by_shapes: dict[Shapes, list[_TracedFunction]] = {}  # a signature may not be hashable
         self._bindings: tuple[Binding, ...] = ()
+        self._made_from: tuple[Any, ...] = (function, options)  # what its class takes, and so all that is pickled
+        self._is_copy = False  # it was unpickled, and may share traces with its like
+        self._lenders_bindings: tuple[Binding, ...] = ()
         self.__call__ = self._first_call
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        own_attributes(self._function)  # gives a `partial` its `__dict__` now, or a trace would change its pickle
+        if not frontend.copies.is_named(self):
+            return frontend.copies.arrived, (type(self),), self._made_from
+        if operator.index(protocol) < 4:  # which has no dotted names
+            return str(vars(self)["__qualname__"])
+        return frontend.copies.arrived, (type(self), self._probe), self._cargo
+
+    def __setstate__(self, state: tuple[Any, ...] | Callable[[], tuple[Any, ...]]) -> None:
+        if not vars(self):
+            type(self).__init__(self, *(state() if callable(state) else state))
+            self._is_copy = True
+
+    @functools.cached_property
+    def _probe(self) -> object:
+        return frontend.copies.marker(self, "_probe")
+
+    @functools.cached_property
+    def _cargo(self) -> object:
+        return frontend.copies.marker(self, "_cargo", self._made_from)
 
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)
@@ -89,6 +115,7 @@ class JitFunction(Submittable):
             self._device_calls.clear()
             self._traces.clear()
             self._by_shapes.clear()
+            self._is_copy, self._lenders_bindings = False, ()
             self._watch()
 
     def _first_call(self, /, *positional: Any, **keywords: Any) -> Any:
@@ -142,7 +169,22 @@ class JitFunction(Submittable):
                     RuntimeWarning,
                     stacklevel=3 if self._options.gpu is None else 4,
                 )
-            return self._trace(arguments, signature)
+            return (self._borrow_or_trace if self._is_copy else self._trace)(arguments, signature)
+
+    def _borrow_or_trace(self, arguments: Arguments, signature: Signature) -> "tuple[_TracedFunction, Sequence[float]]":
+        copies, arrays = frontend.copies, arguments.arrays
+        likeness = copies.Likeness(*self._made_from)
+        for loan in (each for each in copies.loans_for(likeness) if _same(each.traced.signature, signature)):
+            new = _TracedFunction(self, copies.borrowed(loan, likeness), _shapes(arrays))
+            numbers = new.numbers_for(arrays, arguments.numbers)
+            if numbers is not None and new.has(self._decide(new, arguments, numbers)):
+                self._lenders_bindings += loan.bindings
+                self._install(new, arguments)
+                return new, numbers
+        new, numbers = self._trace(arguments, signature)
+        if likeness.key and likeness.key == copies.Likeness(*self._made_from).key:  # or tracing has had an effect
+            copies.lend(copies.Loan(likeness, new._traced, self._bindings), self._options)
+        return new, numbers
 
     def _trace(self, arguments: Arguments, signature: Signature) -> "tuple[_TracedFunction, Sequence[float]]":
         """A trace decides its lengths with NumPy. If the kernels round a mask otherwise, it is repeated with theirs."""
@@ -150,8 +192,6 @@ class JitFunction(Submittable):
         while True:
             traced = trace_variant(self._function, arguments, signature, self._options, decided)
             new = _TracedFunction(self, traced, _shapes(arrays))
-            if self._options.record_level == 2:
-                freezing.freeze(new.recording, self._entry)
             self._install(new, arguments)
             numbers = new.numbers_for(arrays, arguments.numbers)
             assert numbers is not None
@@ -174,6 +214,8 @@ class JitFunction(Submittable):
         return cast("CudaRecording", recording).run_on_device(inputs)
 
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
+        if self._options.record_level == 2:
+            freezing.freeze(new.recording, self._entry)
         if len(self._traces) >= _MOST_VARIANTS:
             oldest = next(iter(self._traces))
             self._entry.remove(oldest.variant)
@@ -192,6 +234,7 @@ class JitFunction(Submittable):
         every = list(itertools.chain.from_iterable(self._traces.values()))
         statics = dict(zip(map(id, every), every, strict=True))
         self._bindings = find_bindings(self._function, *statics.values()) if self._traces else ()
+        self._bindings += self._lenders_bindings
         self._entry.watch(self._bindings)
 
 

@@ -147,7 +147,7 @@ class _Names(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _names_in(outermost: CodeType) -> _Names:
+def names_in(outermost: CodeType) -> _Names:
     """What this code and the code nested in it read. Remembered, because `dis` costs more than all the rest."""
     variables: list[str] = []
     attributes: list[str] = []
@@ -226,7 +226,7 @@ class _Walk:
             return
         self._cells.update((id(cell), cell) for cell in function.__closure__ or ())
         self._queue += function.__defaults__, function.__kwdefaults__
-        names = _names_in(function.__code__)
+        names = names_in(function.__code__)
         for name in names.variables:
             self._read_variable(function.__globals__, name)
         for name in names.imports:

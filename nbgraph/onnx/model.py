@@ -57,14 +57,11 @@ class Model(JitFunction):
 
     def __init__(self, forward: _Forward, options: Mapping[str, Any]) -> None:
         super().__init__(forward, Options.of(options))
-        self.inputs, self.outputs, self._given_options = forward.inputs, forward.outputs, options
+        self.inputs, self.outputs, self._made_from = forward.inputs, forward.outputs, (forward, options)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<{self._function!r} ({inputs}) -> ({outputs})>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._function, self._given_options)
 
     def _find(self, arguments: Arguments) -> Any:
         """`jit` would refuse some arguments itself, and could not say what was expected."""

@@ -6,11 +6,11 @@ import threading
 import weakref
 from collections import Counter, deque
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, NoReturn, TextIO
 
 import numpy as np
 
-from nbgraph.errors import OptionError, SourceLine
+from nbgraph.errors import OptionError, SourceLine, UnsupportedError
 from nbgraph.events import Event, RunFinished, RunStarted, StepFinished
 from nbgraph.plugins.formats import naming_os_errors
 from nbgraph.plugins.notation import one_line
@@ -67,6 +67,11 @@ class Profiler:
     def _timings(self) -> dict[Step, Timing]:
         with self._lock:
             return dict(self._by_step)
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError(
+            "A Profiler cannot be pickled, since its copy's times would never come back. Make one in the worker."
+        )
 
     def clear(self) -> None:
         """Forgets the calls so far, such as those that warmed up."""

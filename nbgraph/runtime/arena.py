@@ -26,6 +26,10 @@ class Arena:
     def __repr__(self) -> str:
         return f"<nbgraph.Arena of {self.nbytes:,} bytes>"
 
+    def __reduce__(self) -> tuple[type["Arena"], tuple[()]]:
+        """It holds nothing between calls. Functions that are pickled together still share their new one."""
+        return Arena, ()
+
     def _on(self, gpu: Gpu, nbytes: int) -> Block:
         """Its memory on a GPU, for a call that has the turn and is inside `with gpu:`."""
         if gpu not in self._on_gpus or self._on_gpus[gpu][0] < nbytes:

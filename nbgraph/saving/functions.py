@@ -1,15 +1,19 @@
 """From an `Executable` to a file and back."""
 
+import collections
 import dataclasses
+import hashlib
 import io
 import os
 from collections.abc import Callable
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from nbgraph.errors import ArgumentError, FormatError, InternalError, UnsupportedError
+from nbgraph.frontend.copies import keep
 from nbgraph.frontend.jit import _TracedFunction
+from nbgraph.frontend.tracing.results import Same
 from nbgraph.graph import Device, Type
 from nbgraph.primitives import Stateful
 from nbgraph.runtime.collector import paused_collector
@@ -27,6 +31,15 @@ from nbgraph.saving.trace_function import TraceFunction
 from nbgraph.saving.traces import Call, SavedTrace
 
 Path = str | os.PathLike[str]
+
+
+class _Arrival(NamedTuple):
+    key: bytes
+    function: Executable
+    nbytes: int
+
+
+_arrivals = collections.deque[_Arrival]()
 
 
 def save(function: Executable, path: Path) -> None:
@@ -55,8 +68,18 @@ def pickled(function: Executable) -> tuple[Callable[..., Executable], tuple[byte
 
 
 def _unpickled(contents: bytes, options: Options) -> Executable:
-    origin = "A pickled function"
-    return _compiled(_read(io.BytesIO(contents), origin), options, origin)
+    """A worker gets the same function with every task. One with nothing of its own to change serves them all."""
+    key, origin = hashlib.sha256(contents).digest(), "A pickled function"
+    for arrival in _arrivals.copy():
+        if arrival.key == key and arrival.function._options == options:
+            return arrival.function
+    function = _compiled(saved := _read(io.BytesIO(contents), origin), options, origin)
+    sources = saved.call.returned.sources if isinstance(saved.call, Call) else ()
+    gives_own_array = any(isinstance(x, Same) and isinstance(x.value, np.ndarray) for x in sources)
+    has_helpers = options.plugins or options.allocator or options.arena or options.record_level == 2
+    if not (function.shared or gives_own_array or has_helpers):
+        keep(_arrivals, _Arrival(key, function, len(contents)))
+    return function
 
 
 def inputs_of(function: Executable) -> dict[str, Type]:
