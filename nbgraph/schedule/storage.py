@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from nbgraph.graph import Device
 from nbgraph.loops.nest import Nest
+from nbgraph.loops.product import find_contraction
 from nbgraph.loops.tensors import Blank, Produced, Tensor
 from nbgraph.memory.planner import ALIGNMENT, Plan, plan
 from nbgraph.primitives import Value
@@ -37,8 +38,6 @@ def may_overwrite(nests: Sequence[Nest], buffer: int, result: int) -> bool:
 
     Equal spans are not enough: `x + x.T` would read what it has already overwritten.
     """
-    if any(nest.reductions for nest in nests):
-        return False
     for nest in nests:
         stores = ((nest.accesses[store.access], nest.body[store.value].dtype) for store in nest.stores)
         places = {(x.offset, x.strides, dtype.itemsize) for x, dtype in stores if x.buffer == result}
@@ -55,6 +54,9 @@ def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[
     if isinstance(tensor, Blank):
         return []
     if not isinstance(tensor, Produced):
+        # A product's epilogue is elementwise too, but on a GPU its sums may pass through the result first.
+        if any(x.reductions and not (work.stream.kind == "cpu" and find_contraction(x)) for x in work.nests):
+            return []
         return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer, numbers[tensor])]
     if tensor.overwrites is None:
         return []

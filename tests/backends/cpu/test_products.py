@@ -83,6 +83,28 @@ def test_an_epilogue_in_place_changes_each_element_once(dtype, k, n):
     np.testing.assert_array_equal(c, expected)
 
 
+def residual(x, a, b, w):
+    return np.maximum(a @ b + x @ w, 0) @ w
+
+
+@pytest.mark.parametrize(("k", "n"), [(20, 64), (300, 77), (9, 131)])
+def test_an_epilogue_overwrites_an_operand_that_nothing_else_needs(k, n):
+    x, a, b, w = (np.sign(whole(shape, seed=len(shape) + k)) for shape in [(50, n), (50, k), (k, n), (n, n)])
+    compiled = ng.jit(residual, threads=3)
+    np.testing.assert_array_equal(compiled(x, a, b, w), residual(x, a, b, w))
+    assert compiled.compile(x, a, b, w).plan.arena_bytes < 2 * x.nbytes
+
+
+def test_an_epilogue_does_not_overwrite_its_own_factor():
+    x, w = whole((200, 200)), np.sign(whole((200, 200), seed=1))
+
+    def twice(x, w):
+        y = x @ w
+        return (y @ w + y) @ np.sign(w.T[::-1])
+
+    np.testing.assert_array_equal(ng.jit(twice)(x, w), twice(x, w))
+
+
 def test_a_small_result_of_a_long_depth_is_summed_in_chunks():
     x, c = whole((9001, 37)), whole((37, 37), seed=1)
     expected, compiled = c - x.T @ x, ng.jit(gram, threads=3)

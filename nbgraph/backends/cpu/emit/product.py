@@ -54,7 +54,7 @@ class _ProductEmitter:
             panels = self._packed(block, columns)
             with self._groups(scope, rows) as group:
                 sums = self.sums + select(is_first & is_last, 0, (group[0] - rows[0]) * self.pitch)
-                self._multiply(block, group, columns, panels, sums, ~is_first)
+                self._multiply(block, group, rows[1] - rows[0], columns, panels, sums, ~is_first)
                 with self.code.when(is_last):
                     self._finish(scope, group, columns, sums)
 
@@ -92,7 +92,7 @@ class _ProductEmitter:
             yield top, select(top + size < end, top + size, rows[1])
 
     def _multiply(
-        self, block: Block, rows: Bounds, columns: Bounds, panels: Pointer, sums: Pointer, adds: Vector
+        self, block: Block, rows: Bounds, height: Vector, columns: Bounds, panels: Pointer, sums: Pointer, adds: Vector
     ) -> None:
         kernel, corner, walks = self.kernel, block.scope, []
         stream = kernel.template.streams[factor(kernel, self.product.left).access]
@@ -110,7 +110,7 @@ class _ProductEmitter:
         if kernel.row_line:
             axis, length = kernel.row_line
             walks.append(Walk(corner.word(length), corner.word(stream.strides[axis])))
-        part = Part(adds.astype(I64), width, spacing, self.pitch, skipped, rows[0])
+        part = Part(adds.astype(I64), width, spacing, self.pitch, skipped, rows[0], height)
         call_strips(Memory(left, panels, sums), part, walks)
 
     def _finish(self, scope: Scope, rows: Bounds, columns: Bounds, sums: Pointer) -> None:

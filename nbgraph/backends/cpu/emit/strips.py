@@ -14,6 +14,7 @@ from nbgraph.backends.cpu.strategy import STRIPS_SYMBOL, StripKernel
 _SHORT_STRIP = 4  # for the last rows. Fewer would only wait for the latency of their sums
 _UNROLLED_STEPS = 4
 _CACHE_LINE = 64
+_SHARERS = 8  # strips that share the fetching of a panel. If there are fewer, two do
 
 
 class Walk(NamedTuple):
@@ -36,6 +37,7 @@ class Part(NamedTuple):
     pitch: Vector  # from one row of the sums to the next
     skipped: Vector  # the columns that the first row does not need. Each next row skips one more
     top: Vector  # the number of the first row. A left factor with lines is given from row 0, and others from this one
+    height: Vector  # the rows of the whole task
 
 
 def call_strips(memory: Memory, part: Part, walks: Sequence[Walk]) -> None:
@@ -59,7 +61,18 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
         depth[-1] = Walk(depth[-1].length if kernel.depth is None else code.word(kernel.depth), code.word(kernel.step))
     row_bytes, lanes = columns * dtype.itemsize, columns & -columns  # LLVM would spill vectors of three registers
     places = range(0, row_bytes, lanes * dtype.itemsize)
-    half_turn = _UNROLLED_STEPS * row_bytes // 2  # two strips share the fetching of a panel
+
+    turn, is_tall = _UNROLLED_STEPS * row_bytes, part.height >= _SHARERS * kernel.rows
+
+    def fetch(first: Pointer) -> None:
+        """A strip's share of one turn of the next block. Even a line that is there already takes time to ask for."""
+        lines = range(0, turn // 2, _CACHE_LINE)
+        always = len(range(0, turn // _SHARERS, _CACHE_LINE))
+        for line in lines[:always]:
+            (first + line).prefetch(cache=2)
+        with code.when(~is_tall):
+            for line in lines[always:]:
+                (first + line).prefetch(cache=2)
 
     def start_of(row: Vector) -> Pointer:
         if line is None:
@@ -74,6 +87,8 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
             lefts = [memory.left + row // kernel.rows * rows.stride + i * dtype.itemsize for i in range(count)]
         else:
             lefts = [start_of(minimum(row + i, rows.length - 1)) for i in range(count)]
+        number = (part.top + row) // kernel.rows
+        share = select(is_tall, (number & _SHARERS - 1) * (turn // _SHARERS), (number & 1) * (turn // 2))
         with code.loop(maximum(row + part.skipped, 0) // columns, (part.width + columns - 1) // columns) as panel:
             corner = memory.sums + row * part.pitch + panel * row_bytes
             cells = [corner + i * part.pitch + place for i in range(count) for place in places]
@@ -85,8 +100,8 @@ def emit_strips(kernel: StripKernel, arguments: Pointer, bases: Pointer) -> None
                 if is_second and not kernel.is_packed and kernel.depth is None:
                     (ahead + offset).prefetch()
                 packed = memory.panels + panel * part.panel_bytes + step * row_bytes
-                for place in range(0, half_turn, _CACHE_LINE) if is_second and kernel.ahead else ():
-                    (packed + kernel.ahead * row_bytes + (row // kernel.rows & 1) * half_turn + place).prefetch()
+                if is_second and kernel.ahead:
+                    fetch(packed + kernel.ahead * row_bytes + share)
                 rights = [(packed + place).load(dtype, lanes) for place in places]
                 for (start, right), total in zip(itertools.product(lefts, rights), sums, strict=True):
                     total.value = fma((start + offset).load(dtype), right, total.value)

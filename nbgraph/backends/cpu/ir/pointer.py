@@ -79,10 +79,10 @@ class Pointer:
         """Store past the caches, at an aligned address. Other threads see it only after `Code.drain`."""
         self.code.lines.effect(f"store {value.ir}, {self.ir}, align {alignment}, !nontemporal !{{i32 1}}")
 
-    def prefetch(self) -> None:
-        """Ask for this cache line. Any address will do: it cannot fault."""
-        reading, closest, data = (self.code.constant(number, I32) for number in (0, 3, 1))
-        self.code.call("llvm.prefetch.p0", None, self, reading, closest, data)
+    def prefetch(self, cache: int = 1) -> None:
+        """Ask for this line in the first or the second cache. Any address will do: it cannot fault."""
+        reading, locality, data = (self.code.constant(number, I32) for number in (0, 4 - cache, 1))
+        self.code.call("llvm.prefetch.p0", None, self, reading, locality, data)
 
     def _masked_load(self, dtype: np.dtype, mask: Vector) -> Vector:
         zero, alignment = self.code.constant(0, dtype, mask.lanes), self.code.constant(1, I32)

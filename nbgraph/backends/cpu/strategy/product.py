@@ -34,6 +34,7 @@ _TASKS_OF_A_THREAD = 2
 _PACKING_ROWS, _REREADING_COLUMNS = 12, 4
 """What a task pays for reading its factors, as if it had so many more rows and columns."""
 
+_PREPACKED_BYTES = 32 << 10  # of one panel in a block, which then stays in the first cache
 _PREPACKED_STRIPS, _PREPACKED_PANELS = 16, 4
 """With nothing to pack, small tasks stay in the nearer caches. Few rows take one panel, and so read memory in order."""
 
@@ -58,14 +59,11 @@ def product_launch(
     if constant := prepacked(nest, product, constants, registers[1]):
         nest, product, panels = constant
 
-    deepest = _DEEPEST // 2 if panels else _DEEPEST  # a block of one index would only cost another loop
-    cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= deepest)
+    ahead = min(_PREPACKED_BYTES // (registers[1] * itemsize), _DEEPEST) if panels else 0
+    cut, block = _blocks(nest, product, ahead, target)
     inner = nest.volume(_after(nest, cut))
-    block = even_part(nest.extents[cut], _DEEPEST // inner, piece if inner == 1 else 1)
     steps = min(block, nest.extents[cut]) * inner
-    strips = _strips(nest, product, cut, *registers, has_lines=row_line is not None)._replace(
-        ahead=_DEEPEST if panels else 0
-    )
+    strips = _strips(nest, product, cut, *registers, has_lines=row_line is not None)._replace(ahead=ahead)
     work = nest.volume(range(len(nest.extents))) * itemsize / 4
     sizes = _task(nest, product, strips, steps, work, threads, target, bool(panels))
 
@@ -120,6 +118,20 @@ def _registers(n: int | None, itemsize: int, target: Target) -> tuple[int, int]:
     return min((target.vector_registers - vectors - 2) // vectors, _LONGEST_STRIP), lanes * vectors
 
 
+def _blocks(nest: Nest, product: Contraction, prepacked_steps: int, target: Target) -> tuple[int, int]:
+    """The axis at which the depth is cut, and how much of it a block takes.
+
+    A left factor that comes from beyond the second cache is read in long runs, even if a panel then leaves the first.
+    """
+    itemsize, k = nest.body[product.result].dtype.itemsize, nest.volume(product.depth)
+    is_far = len(product.depth) == 1 and nest.extents[product.m] * k * itemsize > 2 * target.second_cache_bytes
+    deepest = prepacked_steps if prepacked_steps and k > _DEEPEST and not is_far else _DEEPEST
+    room = deepest // 2 if prepacked_steps else deepest  # a block of one index would only cost another loop
+    cut = next(axis for axis in product.depth if nest.volume(_after(nest, axis)) <= room)
+    inner = nest.volume(_after(nest, cut))
+    return cut, even_part(nest.extents[cut], deepest // inner, PIECE_BYTES // itemsize if inner == 1 else 1)
+
+
 def _strips(nest: Nest, product: Contraction, cut: int, rows: int, columns: int, *, has_lines: bool) -> StripKernel:
     dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], _strides(nest, product.left)
     # Where it lies, each step of a transposed strip would take another cache line, for panel after panel.
@@ -169,7 +181,11 @@ def _task(
         return rounds * (min(height, m) + _PACKING_ROWS) * (width + _REREADING_COLUMNS)
 
     panels = right_bytes // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
-    panels = min(panels, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows))) if is_prepacked else panels
+    if is_prepacked:
+        fitting = max(
+            2 * _PREPACKED_BYTES // (min(nest.volume(product.depth), _DEEPEST) * strips.columns * itemsize), 1
+        )
+        panels = min(panels, fitting, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows)))
     fewest = -(-n // (panels * strips.columns))
     height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
     sizes, room = {product.n: width, product.m: height}, batches * min(TASK_WORK / work, 1 / wanted)
