@@ -23,6 +23,8 @@ def names_in(page):
     [
         (ng, "reference.md"),
         (ng.ops, "reference.md"),
+        (ng.onnx, "reference.md"),
+        (ng.onnx.backend, "reference.md"),
         (ng.memory, "reference.md"),
         (ng.events, "debugging.md"),
         (ng.plugins, "debugging.md"),
@@ -32,9 +34,10 @@ def test_every_public_name_is_documented(module, page):
     assert set(module.__all__) <= names_in(page)
 
 
-def test_the_page_of_supported_numpy_is_what_its_script_writes():
-    written = runpy.run_path(str(ROOT / "tools" / "write_numpy_page.py"))["page"]()
-    assert (ROOT / "docs" / "numpy.md").read_text(encoding="utf-8") == written, "run tools/write_numpy_page.py"
+@pytest.mark.parametrize("subject", ["numpy", "onnx"])
+def test_a_page_of_what_is_supported_is_what_its_script_writes(subject):
+    written = runpy.run_path(str(ROOT / (script := f"tools/write_{subject}_page.py")))["page"]()
+    assert (ROOT / "docs" / f"{subject}.md").read_text(encoding="utf-8") == written, f"run {script}"
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

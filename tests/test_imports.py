@@ -18,7 +18,7 @@ def run(script):
 def test_a_warm_start_imports_neither_compilers_nor_unused_parts():
     script = "ng.jit(lambda x: np.tanh(x) + 1)(np.ones(9)); print(*sys.modules)"
     run(script)
-    parts = ["ops", "plugins", "frontend.graph", "frontend.control", "runtime.cuda", "backends.cuda.strategy"]
+    parts = ["onnx", "ops", "plugins", "frontend.graph", "frontend.control", "runtime.cuda", "backends.cuda.strategy"]
     parts += ["backends.cpu.emit", "backends.cpu.math", "transforms.gradients", "runtime.page", "frontend.copies"]
     assert not {"numba", "cuda", "importlib.metadata", *(f"nbgraph.{part}" for part in parts)} & set(run(script))
 

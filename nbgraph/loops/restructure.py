@@ -19,6 +19,7 @@ SHORT = 4
 """An axis of at most this extent is better written out than looped over."""
 
 LARGEST_UNROLLED_COST = 800
+_MOST_UNROLLED_STORES = 64  # each costs little to run, but LLVM's time grows with the square of their number
 LARGE_LOAD = 1 << 16
 _PARTIAL_BYTES = 8
 
@@ -42,7 +43,7 @@ def unroll(nest: Nest, axis: int) -> Nest:
 def unroll_short_rows(nest: Nest, longest: int = SHORT) -> Nest:
     """Unrolls each short row axis that is the last, or along which some work would be repeated."""
     for axis in reversed(range(nest.rows)):
-        if nest.extents[axis] > longest or axis in nest.serial:
+        if nest.extents[axis] > min(longest, _MOST_UNROLLED_STORES // max(len(nest.stores), 1)) or axis in nest.serial:
             continue
         repeats = any(axes and axis not in axes for axes in nest.dependence)
         is_small = sum(map(cost, nest.body)) * nest.extents[axis] <= LARGEST_UNROLLED_COST

@@ -11,17 +11,20 @@ import numpy as np
 from nbgraph.errors import Error
 from nbgraph.frontend.tracing.captures import constant
 from nbgraph.onnx.network import ABSENT, Graph, Network, Operation, Slot, frozen
+from nbgraph.onnx.operators import RULES
 from nbgraph.onnx.operators.normalisation import EPSILON
 
 Constants = dict[Slot, Any]
 
 _PRODUCTS = frozenset({"Conv", "Gemm", "MatMul"})
-_LARGEST_FILLED = 2**29  # bytes that a few numbers in the file may turn into
+_LARGEST_FILLED = 2**29  # bytes
 
 
 def folded(network: Network) -> Network:
     constants: Constants = {ABSENT: None, **network.constants}
     with np.errstate(all="ignore"):
+        for graph in _graphs(network.graph):
+            _join_log_sum_exp(graph)
         _drop_unused(network.graph, set())
         for graph in _graphs(network.graph):
             graph.operations = [each for each in graph.operations if not _evaluated(each, constants)]
@@ -42,6 +45,20 @@ def _graphs(graph: Graph) -> Iterator[Graph]:
             yield from _graphs(body)
 
 
+def _join_log_sum_exp(graph: Graph) -> None:
+    """Exporters write it out, as in a log softmax. As one operator it neither overflows nor loses small terms."""
+    makers = {each.outputs[0]: each for each in graph.operations if each.inputs and each.outputs}
+    for at, logarithm in enumerate(graph.operations):
+        total = makers.get(logarithm.inputs[0]) if logarithm.operator == "Log" and logarithm.inputs else None
+        terms = makers.get(total.inputs[0]) if total and total.operator == "ReduceSum" else None
+        if total and terms and terms.operator == "Exp":
+            name, inputs = "ReduceLogSumExp", (*terms.inputs, *total.inputs[1:])
+            rule = RULES[name][0].function
+            graph.operations[at] = replace(
+                logarithm, operator=name, rule=rule, inputs=inputs, attributes=total.attributes
+            )
+
+
 def _drop_unused(graph: Graph, needed: set[Slot]) -> None:
     needed.update(graph.outputs)
     kept = []
@@ -54,9 +71,16 @@ def _drop_unused(graph: Graph, needed: set[Slot]) -> None:
     graph.operations = kept[::-1]
 
 
+def _is_inflated(array: Any) -> bool:
+    """Whether it repeats a few numbers so often that loading must not write them out."""
+    return array is not None and array.nbytes > _LARGEST_FILLED and 0 in array.strides
+
+
 def _evaluated(operation: Operation, constants: Constants) -> bool:
     """One that fails stays. It may lie in a branch that is never taken, and else fails again in the first call."""
-    if not operation.bodies and all(slot in constants for slot in operation.inputs):
+    if not operation.bodies and all(
+        slot in constants and not _is_inflated(constants[slot]) for slot in operation.inputs
+    ):
         with contextlib.suppress(Error, MemoryError):
             values = {slot: constants[slot] for slot in operation.inputs}
             operation.run(values)
@@ -68,7 +92,7 @@ def _evaluated(operation: Operation, constants: Constants) -> bool:
 def _fill_weights(graph: Graph, constants: Constants) -> None:
     """The compiler packs only a factor whose elements are all there, which those of ConstantOfShape are not."""
     for slot in (slot for each in graph.operations if each.operator in _PRODUCTS for slot in each.inputs[1:2]):
-        if (weights := constants.get(slot)) is not None and 0 in weights.strides and weights.nbytes <= _LARGEST_FILLED:
+        if (weights := constants.get(slot)) is not None and 0 in weights.strides and not _is_inflated(weights):
             constants[slot] = np.frombuffer(weights.tobytes(), weights.dtype).reshape(weights.shape)
 
 
@@ -95,7 +119,7 @@ def _has_fixed_filters(operation: Operation, constants: Constants) -> bool:
         return False
     filters, *bias = (constants[slot] for slot in operation.inputs[1:])
     is_sound = filters.ndim > 2 and filters.dtype.kind == "f" and all(x.shape == filters.shape[:1] for x in bias)
-    return is_sound and filters.nbytes <= _LARGEST_FILLED
+    return is_sound and not _is_inflated(filters)
 
 
 def _merged(convolution: Operation, follower: Operation, constants: Constants) -> Operation | None:

@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, defs, helper
+from onnx import (
+    IR_VERSION,
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    checker,
+    defs,
+    helper,
+)
 
 from nbgraph.errors import SourceLine, UnsupportedError, stated_line
 from nbgraph.onnx.network import ABSENT, Graph, Network, Operation, Slot
@@ -146,8 +157,10 @@ class Importer:
         name = qualified(domain, node.op_type)
         function: Callable[..., Any]
         if (rule := rule_for(name, version)) is not None:
-            self._refused["attributes"].update(f"{name}.{each}" for each in rule.refused({**attributes, **bodies}))
+            self._refused["attributes"].update(f"{name}.{each}" for each in rule.refused(attributes | bodies))
             function, attributes = rule.function, attributes | rule.extras(len(outputs))
+            if not any(self._refused.values()) and (misfit := rule.misfit(len(inputs), attributes | bodies)):
+                raise corrupt(f"{name} cannot have these {len(inputs)} inputs and attributes ({misfit})")
         elif name in BY_DEFINITION and defs.has(node.op_type, version, domain):
             function, attributes, bodies = _Definition(node, given, scope.opsets, line), {}, {}
         else:
@@ -201,18 +214,24 @@ class _Definition:
     """The rule of an operator that ONNX defines by others. Which ones depends on the types that only a trace knows."""
 
     def __init__(self, node: NodeProto, given: _Attributes, opsets: Mapping[str, int], line: SourceLine) -> None:
-        self._node = helper.make_node(node.op_type, _given(node.input), node.output, domain=domain_of(node.domain))
+        inputs = [name and f"input{at}" for at, name in enumerate(_given(node.input))]
+        outputs = [name and f"output{at}" for at, name in enumerate(node.output)]
+        self._node = helper.make_node(node.op_type, inputs, outputs, domain=domain_of(node.domain))
         for name, (attribute, _) in given.items():
             self._node.attribute.append(attribute)
-            self._node.attribute[-1].name = name
+            self._node.attribute[-1].name = str(name)
         self._opsets, self._line = opsets, line
+        context = checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = IR_VERSION, {str(key): x for key, x in opsets.items()}
+        try:
+            checker.check_node(self._node, context)
+        except (checker.ValidationError, UnicodeError) as error:
+            raise corrupt(str(error).partition("\n")[0]) from None
 
     def __call__(self, *operands: Any) -> list[Any]:
         node = NodeProto.FromString(self._node.SerializeToString())
         node.input[:] = ["" if x is None else f"input{at}" for at, x in enumerate(operands)]
         schema = defs.get_schema(node.op_type, version := self._opsets[node.domain], node.domain)
-        if unknown := [each.name for each in node.attribute if each.name not in schema.attributes]:
-            raise corrupt(f"{node.op_type} has no attribute {unknown[0]!r}")
         function = FunctionProto.FromString(_body(schema, version, node, operands))
         if not function.node:
             raise UnsupportedError(f"{node.op_type}: ONNX's definition does not cover these inputs and attributes")

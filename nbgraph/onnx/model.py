@@ -20,6 +20,7 @@ from nbgraph.onnx.ordering import key_of, require_finite
 from nbgraph.onnx.ports import Port, bound
 from nbgraph.onnx.reading import corrupt, opsets_of, read_model, require_readable
 from nbgraph.runtime.collector import paused_collector
+from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.options import Options
 
 
@@ -52,16 +53,28 @@ def _result(port: Port, value: Any) -> Any:
     return _traced(port, frozen(value) if type(value) is np.ndarray else value)[...].copy()
 
 
+def _as_dict(given: Any) -> Any:
+    """Tokenisers and `np.load` give other mappings, into which `jit` does not look."""
+    return dict(given) if isinstance(given, Mapping) else given
+
+
 class Model(JitFunction):
     """Called with its inputs by keyword, or as one dict. It gives a dict of its outputs."""
 
-    def __init__(self, forward: _Forward, options: Mapping[str, Any]) -> None:
-        super().__init__(forward, Options.of(options))
-        self.inputs, self.outputs, self._made_from = forward.inputs, forward.outputs, (forward, options)
+    def __init__(self, forward: _Forward, options: Options) -> None:
+        super().__init__(forward, options)
+        self.inputs, self.outputs = forward.inputs, forward.outputs
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
         return f"<{self._function!r} ({inputs}) -> ({outputs})>"
+
+    def compile(self, /, *positional: Any, **keywords: Any) -> Executable:
+        """The `Executable` behind these inputs. It is called as the model is."""
+        return super().compile(*map(_as_dict, positional), **keywords)
+
+    def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
+        return super()._miss(*map(_as_dict, positional), **keywords)
 
     def _find(self, arguments: Arguments) -> Any:
         """`jit` would refuse some arguments itself, and could not say what was expected."""
@@ -72,7 +85,7 @@ class Model(JitFunction):
 @paused_collector()
 def load(path: "str | os.PathLike[str] | ModelProto", **options: Any) -> Model:
     """Reads an ONNX model of opset 9 or later, from a file or a `ModelProto`. The options are those of `jit`."""
-    Options.of(options)
+    settings = Options.of(options)
     if isinstance(path, ModelProto):
         proto, name, folder = path, str(path.graph.name) or "model", None
     elif isinstance(path, str | os.PathLike):
@@ -86,4 +99,4 @@ def load(path: "str | os.PathLike[str] | ModelProto", **options: Any) -> Model:
         network, inputs, outputs = Importer(name, folder, functions).network(proto.graph, opsets)
     except RecursionError:
         raise FormatError("The model's functions and subgraphs are nested too deeply. Inline some.") from None
-    return Model(_Forward(name, folded(network), inputs, outputs), options)
+    return Model(_Forward(name, folded(network), inputs, outputs), settings)

@@ -25,7 +25,7 @@ class Port(NamedTuple):
 def bound(ports: Sequence[Port], positional: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
     """The arguments of a call, in the order of the inputs."""
     expected = f"The model takes {', '.join(map(str, ports)) or 'no input'}."
-    if len(positional) > 1 or not all(isinstance(each, Mapping) for each in positional):
+    if len(positional) > 1 or not all(type(each) is dict for each in positional):
         raise ArgumentError(f"Give the inputs by keyword, or as one dict by name. {expected}")
     listed = positional[0] if positional else {}
     given, names = {**listed, **keywords}, {port.name for port in ports}

@@ -15,7 +15,7 @@ from nbgraph.errors import FormatError, UnsupportedError
 from nbgraph.frontend.tracing.captures import constant
 
 OLDEST_OPSET = 9
-NEWEST_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
+NEWEST_OPSETS = {"": 29, "ai.onnx.preview": 1}
 """A later version may give an operator another meaning, so its rule must be read again before these are raised."""
 
 _NEWEST_FORMAT = 14

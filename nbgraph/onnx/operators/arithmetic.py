@@ -9,7 +9,7 @@ from nbgraph import ops
 from nbgraph.errors import UnsupportedError
 from nbgraph.onnx.operators import values
 from nbgraph.onnx.operators.registry import operator
-from nbgraph.onnx.operators.values import Tensor, is_traced, known, scalar
+from nbgraph.onnx.operators.values import Tensor, alike, is_traced, known, scalar
 
 _UNARY = {
     **{"Abs": np.abs, "Neg": np.negative, "Sign": np.sign, "Reciprocal": np.reciprocal, "Sqrt": np.sqrt},
@@ -28,19 +28,21 @@ _BINARY = {
 _VARIADIC = {"Sum": np.add, "Max": np.maximum, "Min": np.minimum}
 
 
-def _applied(ufunc: np.ufunc, *operands: Tensor) -> Tensor:
-    """A ufunc would take an operand too many for the place of its result."""
-    if len(operands) != ufunc.nin:
-        raise TypeError(f"it takes {ufunc.nin}")
-    return ufunc(*operands)
+def _unary(ufunc: np.ufunc, x: Tensor, /) -> Tensor:
+    return ufunc(x)
 
 
-def _chained(ufunc: np.ufunc, *operands: Tensor) -> Tensor:
+def _binary(ufunc: np.ufunc, a: Tensor, b: Tensor, /) -> Tensor:
+    return ufunc(*alike(a, b))
+
+
+def _chained(ufunc: np.ufunc, /, *operands: Tensor) -> Tensor:
     return functools.reduce(ufunc, operands)
 
 
-for _name, _ufunc in (_UNARY | _BINARY | _VARIADIC).items():
-    operator(_name)(functools.partial(_chained if _name in _VARIADIC else _applied, _ufunc))
+for _rule, _ufuncs in ((_unary, _UNARY), (_binary, _BINARY), (_chained, _VARIADIC)):
+    for _name, _ufunc in _ufuncs.items():
+        operator(_name)(functools.partial(_rule, _ufunc))
 
 
 @operator("Mean")
@@ -51,7 +53,7 @@ def mean(*operands: Tensor) -> Tensor:
 @operator("Div")
 def divide(a: Tensor, b: Tensor) -> Tensor:
     """Integers are rounded towards zero."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return np.divide(*alike(a, b)) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
 @operator("Mod")

@@ -16,7 +16,7 @@ from nbgraph.onnx.network import Body
 from nbgraph.onnx.operators.registry import operator
 from nbgraph.onnx.operators.values import Integers, Tensor, integer, is_traced, known, scalar
 
-_MOST_TURNS = 10_000  # that are written out
+_MOST_TURNS = 1000  # that are written out
 
 
 @operator("If")
@@ -29,8 +29,7 @@ def branch(condition: Tensor, *, then_branch: Body, else_branch: Body) -> Any:
 
 @operator("Loop")
 def loop(limit: Tensor = None, condition: Tensor = None, *initial: Tensor, body: Body) -> Any:
-    if limit is None and condition is None:
-        raise UnsupportedError("Loop: with neither a trip count nor a condition it never ends. Give it one of them.")
+    """The body's condition counts even where the node is given none, as it does in other runtimes."""
     turns = _Loop(limit, condition, initial, body)
     with contextlib.suppress(Error):  # likewise
         return turns.native()
@@ -44,13 +43,10 @@ class _Loop:
         self._limit: Tensor = None if limit is None else scalar(limit)
         self._body = body
         self._start = [np.int64(0), np.True_ if condition is None else scalar(condition), *initial]
-        self._is_conditional = condition is not None
         self._stacks = len(body.graph.outputs) - 1 - len(initial)
 
     def _goes_on(self, state: Sequence[Tensor]) -> Tensor:
-        if self._limit is None:
-            return state[1]
-        return state[1] & (state[0] < self._limit) if self._is_conditional else state[0] < self._limit
+        return state[1] if self._limit is None else state[1] & (state[0] < self._limit)
 
     def _turn(self, state: Sequence[Tensor], _: None = None) -> tuple[list[Tensor], list[Tensor]]:
         """The next state, and this turn's rows of the stacked outputs."""
@@ -72,15 +68,14 @@ class _Loop:
     def _may_stop_early(self) -> bool:
         """Exporters write a counted loop with a condition that starts true, and that the body hands on."""
         graph, first = self._body.graph, self._start[1]
-        if self._limit is None or not self._is_conditional:
-            return self._limit is None
         copied = {each.outputs[0]: each.inputs[0] for each in graph.operations if each.operator == "Identity"}
         flag = copied.get(graph.outputs[0], graph.outputs[0])
         always = [first] if flag == graph.inputs[1] else [first, self._body.outer.get(flag, False)]
-        return any(is_traced(each) or not each for each in always)
+        return self._limit is None or any(is_traced(each) or not each for each in always)
 
     def written_out(self) -> list[Tensor]:
         state, rows = self._start, list[list[Tensor]]()
+        self._limit = None if self._limit is None else integer(self._limit)
         while known(self._goes_on(state)):
             if len(rows) == _MOST_TURNS:
                 raise UnsupportedError(

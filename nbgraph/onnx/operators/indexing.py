@@ -6,9 +6,8 @@ from typing import Literal
 import numpy as np
 
 from nbgraph.errors import ShapeError
-from nbgraph.onnx.operators.arithmetic import divide
 from nbgraph.onnx.operators.registry import operator
-from nbgraph.onnx.operators.values import Tensor, along, axis_in, integer, on_axis, together
+from nbgraph.onnx.operators.values import Tensor, along, axis_in, integer, is_traced, on_axis, together
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -17,8 +16,8 @@ _COMBINED = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.min
 
 @operator("Gather")
 def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    if isinstance(indices, np.integer):
-        return along(x, axis, int(indices))
+    if not (is_traced(indices) or indices.ndim):
+        return along(x, axis, indices.item())
     x, indices = together(x, indices)
     return np.take(x, indices, axis)
 
@@ -58,9 +57,10 @@ def _scattered(x: Tensor, key: tuple[Tensor, ...], updates: Tensor, reduction: R
     if reduction == "none":
         result[key] = updates
     elif reduction == "mean":
-        counts = np.ones_like(x)
-        np.add.at(counts, key, x.dtype.type(1))
-        return divide(_scattered(x, key, updates, "add"), counts)
+        wide = {"f": x.dtype, "i": np.int64, "u": np.uint64}[x.dtype.kind]
+        totals, counts = _scattered(x.astype(wide), key, updates.astype(wide), "add"), np.ones_like(x, wide)
+        np.add.at(counts, key, counts.dtype.type(1))
+        return totals / counts if x.dtype.kind == "f" else (totals // counts).astype(x.dtype)
     else:
         _COMBINED[reduction].at(result, key, updates)
     return result

@@ -1,5 +1,6 @@
 """Operators that scale a tensor by its own statistics."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from nbgraph import ops
 from nbgraph.errors import UnsupportedError
+from nbgraph.onnx.operators.reductions import log_sum_exp_above
 from nbgraph.onnx.operators.registry import operator
 from nbgraph.onnx.operators.values import Tensor, along, as_matrix, axis_in, cast, on_axis, padded
 
@@ -23,8 +25,8 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     if not x.size:
         return x
-    shifted = x - x.max(axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    top = x.max(axis, keepdims=True)
+    return x - top - log_sum_exp_above(x, top, (axis,))
 
 
 @operator("Hardmax", since=13)
@@ -33,16 +35,13 @@ def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return (x.argmax(axis, keepdims=True) == places).astype(x.dtype) if x.size else x
 
 
-def _register_older(name: str, newer: Callable[..., Tensor]) -> None:
-    @operator(name)
-    def rule(x: Tensor, *, axis: int = 1) -> Tensor:
-        """All the axes from this one on count as one."""
-        return newer(x) if axis_in(x.ndim, axis) == x.ndim - 1 else newer(as_matrix(x, axis)).reshape(x.shape)
+def _by_rows(newer: Callable[..., Tensor], x: Tensor, /, *, axis: int = 1) -> Tensor:
+    """Before opset 13, all the axes from this one on count as one."""
+    return newer(x) if axis_in(x.ndim, axis) == x.ndim - 1 else newer(as_matrix(x, axis)).reshape(x.shape)
 
 
-_register_older("Softmax", softmax)
-_register_older("LogSoftmax", log_softmax)
-_register_older("Hardmax", hardmax)
+for _name, _newer in {"Softmax": softmax, "LogSoftmax": log_softmax, "Hardmax": hardmax}.items():
+    operator(_name)(functools.partial(_by_rows, _newer))
 
 
 def _moments(x: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph import ops
+from nbgraph.errors import UnsupportedError
 from nbgraph.onnx.operators.indexing import scatter_elements
 from nbgraph.onnx.operators.registry import operator
 from nbgraph.onnx.operators.values import Integers, Tensor, integers, lowest, on_axis
@@ -28,7 +29,7 @@ def _means(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     return _pooled(x, axes, 0, ops.avg_pool2d, np.mean)
 
 
-@operator("AveragePool")
+@operator("AveragePool", remark="what overhangs the padding never counts, as in PyTorch")
 def average_pool(
     x: Tensor,
     *,
@@ -42,6 +43,11 @@ def average_pool(
 ) -> Tensor:
     axes, shares = placed(x, as_given(kernel_shape, strides, dilations, pads), auto_pad, ceil_mode), []
     for extent, axis in zip(x.shape[2:], axes, strict=True):
+        if count_include_pad and axis.overhang and axis.dilation > 1:
+            raise UnsupportedError(
+                "AveragePool: ONNX and its runtimes disagree on how much of a dilated window counts where ceil_mode "
+                "lets it overhang the padding. Set count_include_pad=0, or give pads that the windows fit."
+            )
         low, high = (-axis.before, extent + axis.after) if count_include_pad else (0, extent)
         taps = axis.taps(extent)
         shares.append(((low <= taps) & (taps < high)).mean(1))

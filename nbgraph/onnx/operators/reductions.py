@@ -1,5 +1,6 @@
 """Operators that combine the elements along some axes."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -34,10 +35,16 @@ def _inexact(x: Tensor) -> Tensor:
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
+def log_sum_exp_above(x: Tensor, top: Tensor, axes: Axes) -> Tensor:
+    """`log(sum(exp(x - top)))`. The largest term is left out of the sum, whose other terms it would swamp."""
+    is_top = x == top
+    rest = _sum(np.where(is_top, 0, np.exp(x - top)), axes, True)
+    return np.log1p(rest + (is_top.sum(axes, x.dtype, keepdims=True) - 1))
+
+
 def _log_sum_exp(given: Tensor, axes: Axes, keep: bool) -> Tensor:
     top = _max(x := _inexact(given), axes, True)
-    top = np.where(np.isfinite(top), top, 0)
-    total = np.log(_sum(np.exp(x - top), axes, True)) + top
+    total = log_sum_exp_above(x, top, axes) + top
     return total if keep else np.squeeze(total, axes)
 
 
@@ -55,17 +62,15 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Axes, bool], Tensor]] = {
 }
 
 
-def _register(name: str, reduction: Callable[[Tensor, Axes, bool], Tensor]) -> None:
-    @operator(name)
-    def rule(x: Tensor, axes: Tensor = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
-        chosen = [] if axes is None else integers(axes)
-        return cast(
-            reduction(x, tuple(chosen or range(0 if noop_with_empty_axes else x.ndim)), bool(keepdims)), x.dtype
-        )
+def _reduced(
+    name: str, x: Tensor, /, axes: Tensor = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+) -> Tensor:
+    chosen = ([] if axes is None else integers(axes)) or range(0 if noop_with_empty_axes else x.ndim)
+    return cast(_REDUCTIONS[name](x, tuple(chosen), bool(keepdims)), x.dtype)
 
 
-for _name, _reduction in _REDUCTIONS.items():
-    _register(_name, _reduction)
+for _name in _REDUCTIONS:
+    operator(_name)(functools.partial(_reduced, _name))
 
 
 def _position(find: Callable[..., Any], x: Tensor, axis: int, keepdims: int, is_last: int) -> Tensor:

@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -20,9 +22,9 @@ class Rule:
     @functools.cached_property
     def _choices(self) -> dict[str, tuple[Any, ...]]:
         """For each parameter the values that it takes, or none if it takes any."""
-        takers = filter(inspect.isfunction, (self.function, self.forwards))
+        takers = filter(None, (self.function, self.forwards))
         parameters = [each for taker in takers for each in inspect.signature(taker).parameters.values()]
-        hints = {each.name: each.annotation for each in parameters}
+        hints = {each.name: each.annotation for each in parameters if each.kind in _BY_NAME}
         return {
             name: typing.get_args(hint) if typing.get_origin(hint) is Literal else () for name, hint in hints.items()
         }
@@ -34,8 +36,21 @@ class Rule:
         ]
         return [*(name for name in attributes if name not in known), *odd]
 
+    def misfit(self, inputs: int, attributes: Mapping[str, Any]) -> str | None:
+        """Why a node cannot have so many inputs and just these attributes, if it cannot."""
+        return _misfit(self.function, inputs, *attributes)
+
     def extras(self, outputs: int) -> dict[str, Any]:
         return {"outputs": outputs} if "outputs" in self._choices else {}
+
+
+@functools.lru_cache(maxsize=1024)
+def _misfit(function: Callable[..., Any], inputs: int, *attributes: str) -> str | None:
+    try:
+        inspect.signature(function).bind(*range(inputs), **dict.fromkeys(attributes))
+    except TypeError as error:
+        return str(error)
+    return None
 
 
 RULES: dict[str, list[Rule]] = {}
@@ -69,7 +84,7 @@ def operator(
 
 
 def qualified(domain: str, name: str) -> str:
-    return f"{domain}.{name}" if domain else name
+    return f"{domain}.{name}" if domain else str(name)
 
 
 def rule_for(name: str, opset: int) -> Rule | None:

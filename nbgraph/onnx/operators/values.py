@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import AxisError, TraceError
+from nbgraph.errors import AxisError, DTypeError, TraceError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import builder_of, lifted
 
@@ -51,6 +51,15 @@ def together(*tensors: Tensor) -> Sequence[Tensor]:
     """All traced, if any is. A plain array cannot be indexed by a traced one, nor be assigned one."""
     builder = builder_of(tensors)
     return tensors if builder is None else [x if x is None else lifted(builder, x, "ONNX") for x in tensors]
+
+
+def alike(a: Tensor, b: Tensor) -> Sequence[Tensor]:
+    """Two operands of one dtype, in the forms that a trace takes fastest: its own values, and Python's numbers."""
+    if a.dtype != b.dtype:
+        raise DTypeError(f"The inputs must have one dtype, and have {a.dtype} and {b.dtype}. The model lacks a Cast.")
+    if (builder := builder_of((a, b))) is None:
+        return a, b
+    return [x if is_traced(x) else builder._capture(x) if x.ndim else x.item() for x in (a, b)]
 
 
 def axis_in(rank: int, axis: int) -> int:
