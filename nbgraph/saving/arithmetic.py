@@ -39,8 +39,6 @@ _BINARY: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.RShift: (">>", operator.rshift),
     ast.Lt: ("<", operator.lt),
     ast.LtE: ("<=", operator.le),
-    ast.Gt: (">", operator.gt),
-    ast.GtE: (">=", operator.ge),
     ast.Eq: ("==", operator.eq),
     ast.NotEq: ("!=", operator.ne),
     ast.Is: ("is", operator.is_),

@@ -104,7 +104,7 @@ def choice(what: str, table: Mapping[str, Any]) -> Codec:
 
     def write(thing: Any, tables: Tables) -> str:
         if thing not in names:
-            raise UnsaveableError(f"the {what} {getattr(thing, '__name__', thing)}")
+            raise UnsaveableError(f"the {what} {thing.__name__ if isinstance(thing, type) else thing}")
         return names[thing]
 
     def read(data: Any, tables: Tables) -> Any:

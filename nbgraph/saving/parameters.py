@@ -12,7 +12,18 @@ from nbgraph.backends.cpu.native import DictPattern, NumberPattern, Pattern, Seq
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.tracing.trees import Branch, flatten
 from nbgraph.runtime.executable import distinct
-from nbgraph.saving.codecs import TEXT, choice, optional, record, require, sequence, union
+from nbgraph.saving.codecs import (
+    TEXT,
+    Codec,
+    Tables,
+    UnsaveableError,
+    choice,
+    optional,
+    record,
+    require,
+    sequence,
+    union,
+)
 from nbgraph.saving.data import COUNT, LITERAL, TREE, leaf_count
 
 
@@ -170,4 +181,16 @@ _LEAF = union(
         "fixed": (Fixed, record(Fixed, value=LITERAL)),
     },
 )
-PARAMETER = record(Parameter, name=TEXT, position=optional(COUNT), tree=TREE, leaves=sequence(_LEAF))
+_PARAMETER = record(Parameter, name=TEXT, position=optional(COUNT), tree=TREE, leaves=sequence(_LEAF))
+
+
+def _write(parameter: Parameter, tables: Tables) -> Any:
+    try:
+        return _PARAMETER.write(parameter, tables)
+    except UnsaveableError as error:
+        raise UnsaveableError(
+            f"{error}, in the argument {parameter.name!r}. Close over it, as in ng.jit(lambda x: f(x, thing))"
+        ) from None
+
+
+PARAMETER = Codec(_write, _PARAMETER.read)

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbgraph.backends.cpu.native import Entry, Owners, Recording, Variant, aligned_bytes
+from nbgraph.backends.cpu.native import Entry, Owners, Recording, Variant
 from nbgraph.backends.cuda.arrays import outline
-from nbgraph.errors import ArgumentError, DTypeError, Error, LayoutError, RangeError, ReadOnlyError, ShapeError
+from nbgraph.errors import ArgumentError, DTypeError, Error, RangeError, ReadOnlyError, ShapeError
 from nbgraph.frontend.tracing.aliasing import Aliasing, sharing_groups
 from nbgraph.frontend.tracing.arguments import Arguments, is_array, is_number
-from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.frontend.tracing.variants import Decider
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
@@ -27,6 +26,7 @@ from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.saving.guard import Guard, invalid
 from nbgraph.saving.parameters import Array, Fixed, Number
+from nbgraph.saving.strides import on_originals, relaid
 from nbgraph.saving.traces import SavedTrace, groups_of
 
 _MOST_PLANS = 64
@@ -69,12 +69,16 @@ class TraceFunction(Executable):
         return [Latest(self._latest_recording().program, None)]
 
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
-        given = Arguments.of(positional, keywords).placed(self._options.gpu)
+        saved, given = self._saved, Arguments.of(positional, keywords).placed(self._options.gpu)
         order = self._parameters.match(*given.rebuilt(list(range(len(given.leaves)))))
         arrays, numbers, is_usual = self._fitted([None if at is None else given.leaves[at] for at in order], order)
-        exported = self._saved.call.arithmetic.run(numbers, self._number_names, self._saved.kinds)
+        exported = saved.call.arithmetic.run(numbers, self._number_names, saved.kinds)
         self._require_saved_overlaps(arrays)
-        copies = {at: self._relaid(at, arrays[at]) for at in self._saved.pinned if not self._lies_as_saved(at, arrays)}
+        copies = {
+            at: relaid(self._array_names[at], arrays[at], saved.layouts[at], is_written=at in saved.call.written)
+            for at in saved.pinned
+            if not self._lies_as_saved(at, arrays)
+        }
         laid = [copies.get(at, array) for at, array in enumerate(arrays)]
         recording, deciders = self._plan_for(tuple(map(layout_of, laid)))
         run: Callable[..., Any] = _run_on_device if given.is_on_device else self._entry.run
@@ -89,9 +93,9 @@ class TraceFunction(Executable):
         try:
             result = run(recording, [*laid, *exported])
         finally:
-            for at in copies.keys() & self._saved.call.written:
+            for at in copies.keys() & saved.call.written:
                 arrays[at][...] = copies[at]
-        return _with_originals(result, {id(copy): arrays[at] for at, copy in copies.items()}) if copies else result
+        return on_originals(result, [(copy, arrays[at]) for at, copy in copies.items()]) if copies else result
 
     def _fitted(self, values: list[Any], order: list[int | None]) -> tuple[list[Any], list[float], bool]:
         """The arrays and the numbers, and whether the native entry would find these very ones in this order."""
@@ -134,20 +138,6 @@ class TraceFunction(Executable):
 
     def _lies_as_saved(self, at: int, arrays: Sequence[Any]) -> bool:
         return layout_of(arrays[at]) == self._saved.layouts[at]
-
-    def _relaid(self, at: int, array: Any) -> np.ndarray:
-        """A copy with the saved strides."""
-        layout = self._saved.layouts[at]
-        is_repeating = layout.may_repeat or (at in self._saved.call.written and Layout.of(array).may_repeat)
-        if is_repeating or not isinstance(array, np.ndarray):
-            raise LayoutError(
-                f"The function was saved with {self._array_names[at]!r} of strides {layout.strides}, on which it "
-                f"builds, and an array of strides {array.strides} cannot be copied to those. Pass one like that."
-            )
-        low, high = layout.span()
-        copy = layout._replace(offset=-low).view(aligned_bytes(high - low))
-        copy[...] = array
-        return copy
 
     def _plan_for(self, layouts: tuple[Layout, ...]) -> _Plan:
         with self._lock:
@@ -202,11 +192,6 @@ def _assembled(origin: str, returns: Callable[[Owners], object], owners: Owners)
         raise
     except Exception as error:
         raise invalid(origin, error) from error
-
-
-def _with_originals(result: Any, originals: dict[int, Any]) -> Any:
-    leaves: list[Any] = []
-    return rebuild(flatten(result, leaves), (originals.get(id(leaf), leaf) for leaf in leaves))
 
 
 def _array(name: str, value: Any, layout: Layout) -> Any:
