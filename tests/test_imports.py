@@ -20,6 +20,7 @@ def test_a_warm_start_imports_neither_compilers_nor_unused_parts():
     run(script)
     parts = ["onnx", "ops", "plugins", "frontend.graph", "frontend.control", "runtime.cuda", "backends.cuda.strategy"]
     parts += ["backends.cpu.emit", "backends.cpu.math", "transforms.gradients", "runtime.page", "frontend.copies"]
+    parts += ["cli", "saving"]
     assert not {"numba", "cuda", "importlib.metadata", *(f"nbgraph.{part}" for part in parts)} & set(run(script))
 
 

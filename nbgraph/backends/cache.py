@@ -11,8 +11,9 @@ import hashlib
 import importlib.util
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import llvmlite
 import platformdirs
@@ -51,6 +52,12 @@ def _checksum(name: str, content: bytes) -> bytes:
     return hashlib.sha256(name.encode() + content).digest()
 
 
+def _read(path: Path) -> bytes | None:
+    entry = path.read_bytes()
+    checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    return content if checksum == _checksum(path.stem, content) else None
+
+
 def _write(path: Path, entry: bytes) -> None:
     """A reader sees the whole entry or none of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,11 +73,8 @@ def _name(key: str) -> str:
 
 def load(key: str) -> bytes | None:
     """`key` must spell everything that the content depends on, apart from nbgraph's own source."""
-    name = _name(key)
     with contextlib.suppress(OSError, RuntimeError):
-        entry = (folder() / f"{name}.bin").read_bytes()
-        checksum, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
-        if checksum == _checksum(name, content):
+        if (content := _read(folder() / f"{_name(key)}.bin")) is not None:
             counts["loaded"] += 1
             return content
     return None
@@ -89,3 +93,16 @@ def cached(key: str, compile_: Callable[[], bytes]) -> bytes:
     """What `compile_` returns, or once returned for this key."""
     content = load(key)
     return store(key, compile_()) if content is None else content
+
+
+class Entry(NamedTuple):
+    path: Path
+    nbytes: int
+
+
+def entries() -> Iterator[Entry]:
+    """Of every release. The folder may be one that others use too, so a file counts only if it passes our check."""
+    for path in folder().glob("[0-9a-f]" * 2 * _DIGEST_BYTES + ".bin"):
+        with contextlib.suppress(FileNotFoundError):  # another process has cleared it
+            if path.is_file() and (content := _read(path)) is not None:
+                yield Entry(path, _DIGEST_BYTES + len(content))

@@ -26,7 +26,7 @@ class Gpu(ABC):
     has_blas: bool
 
     def __init__(self, ordinal: int, target: "Target", total_bytes: int) -> None:
-        self.ordinal, self.target, self.name = ordinal, target, f"cuda:{ordinal}"
+        self.ordinal, self.target, self.total_bytes, self.name = ordinal, target, total_bytes, f"cuda:{ordinal}"
         self.memory = Pool(self.name, total_bytes, self.reserve, self.release)
         self._lock = threading.RLock()
         self._streams = {0: DEFAULT_STREAM}
