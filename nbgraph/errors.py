@@ -16,20 +16,34 @@ _LIBRARIES = sys.stdlib_module_names | {"nbgraph", "numpy"}
 
 
 class SourceLine(NamedTuple):
-    """A line of the user's program, or a node of a model."""
+    """A line of the user's program."""
 
     file: str
     number: int
-    text: str | None = None  # where the file does not have it
 
     def __str__(self) -> str:
-        text = linecache.getline(self.file, self.number).strip() if self.text is None else self.text
-        return f"{self.file}:{self.number}" + (f": {text}" if text else "")
+        return f"{self.file}:{self.number}" + (f": {text}" if (text := self.text) else "")
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
 
     @property
     def brief(self) -> str:
         """Without the file's folder."""
         return str(self).removeprefix(os.path.dirname(self.file) + os.sep)
+
+
+class StatedLine(SourceLine):
+    """A place whose text is in no file: a node of a model, or a line that a saved function remembers."""
+
+    text = ""
+
+    @classmethod
+    def of(cls, file: str, number: int, text: str) -> "StatedLine":
+        line = cls(file, number)
+        line.text = text
+        return line
 
 
 stated_line: ContextVar[SourceLine | None] = ContextVar("stated_line", default=None)

@@ -72,8 +72,8 @@ They are [native loops and branches](loops.md) if each of their values keeps one
 | `ArgumentError`, `DTypeError`, `ShapeError` | a missing, extra or misshapen input, with what was expected |
 
 An error of a node names it, as in `at model.onnx:15: Gather '/embeddings/Gather'`. External data may not be reached
-by an absolute path, `..` or a link that leads out of the folder. Hugging Face's cache is made of such links, so
-download a model that has external data with `local_dir=`.
+by an absolute path, `..` or a link that leads out of the folder. If the model is a link itself, as in Hugging Face's cache,
+the folder that it leads to counts too.
 
 ## Operators
 

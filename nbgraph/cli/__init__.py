@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from nbgraph.cli.parser import UsageError, parsed
-from nbgraph.errors import Error
+from nbgraph.errors import Error, StatedLine
 from nbgraph.plugins.notation import one_line
 
 __all__ = ["main"]
@@ -23,8 +23,8 @@ def main(words: Sequence[str] | None = None) -> int:
     except UsageError as error:
         status, message = _MISUSED, error.args[0]
     except Error as error:
-        is_models = error.line is not None and error.line.text is not None  # any other is our own caller's
-        status, message = _FAILED, error.args[0] + (f" (at {error.line.brief})" if error.line and is_models else "")
+        place = f" (at {error.line.brief})" if isinstance(error.line, StatedLine) else ""  # any other is our caller's
+        status, message = _FAILED, error.args[0] + place
     except KeyboardInterrupt:
         status, message = _SIGNALLED + signal.SIGINT, "Interrupted."
     except BrokenPipeError:

@@ -21,7 +21,7 @@ from onnx import (
     helper,
 )
 
-from nbgraph.errors import SourceLine, UnsupportedError, stated_line
+from nbgraph.errors import SourceLine, StatedLine, UnsupportedError, stated_line
 from nbgraph.onnx.network import ABSENT, Graph, Network, Operation, Slot
 from nbgraph.onnx.operators import BY_DEFINITION, qualified, rule_for
 from nbgraph.onnx.ordering import FunctionKey, in_order, key_of, label_of
@@ -62,9 +62,9 @@ class Importer:
     """What is not supported is noted and passed over, so that one error can list it all."""
 
     def __init__(
-        self, file: str, folder: Path | None = None, functions: Mapping[FunctionKey, FunctionProto] | None = None
+        self, file: str, origin: Path | None = None, functions: Mapping[FunctionKey, FunctionProto] | None = None
     ) -> None:
-        self._file, self._folder, self._functions = file, folder, functions or {}
+        self._file, self._origin, self._functions = file, origin, functions or {}
         self._slots, self._numbers = itertools.count(ABSENT + 1), itertools.count()
         self._refused: dict[str, set[str]] = {"operators": set(), "attributes": set(), "types": set()}
         self._constants: dict[Slot, Any] = {}
@@ -95,7 +95,7 @@ class Importer:
         return DTYPES.get(code)
 
     def _array(self, tensor: TensorProto) -> np.ndarray | None:
-        return None if self._dtype(tensor.data_type) is None else array_of(tensor, self._folder)
+        return None if self._dtype(tensor.data_type) is None else array_of(tensor, self._origin)
 
     def _port(self, info: ValueInfoProto) -> Any:
         if (kind := info.type.WhichOneof("value")) is None or not isinstance(info.name, str):
@@ -121,7 +121,7 @@ class Importer:
 
     def _nodes(self, nodes: Iterable[NodeProto], scope: _Scope) -> None:
         for node in in_order(list(nodes)):
-            outer = stated_line.set(line := SourceLine(self._file, next(self._numbers), label_of(node)))
+            outer = stated_line.set(line := StatedLine.of(self._file, next(self._numbers), label_of(node)))
             try:
                 inputs, attributes = list(map(scope.find, _given(node.input))), _attributes_of(node, scope)
                 if self._functions and (function := self._functions.get(key_of(node))) is not None:

@@ -87,16 +87,16 @@ def load(path: "str | os.PathLike[str] | ModelProto", **options: Any) -> Model:
     """Reads an ONNX model of opset 9 or later, from a file or a `ModelProto`. The options are those of `jit`."""
     settings = Options.of(options)
     if isinstance(path, ModelProto):
-        proto, name, folder = path, str(path.graph.name) or "model", None
+        proto, name, origin = path, str(path.graph.name) or "model", None
     elif isinstance(path, str | os.PathLike):
-        proto, name, folder = read_model(Path(path)), Path(path).name, Path(path).parent
+        proto, name, origin = read_model(Path(path)), Path(path).name, Path(path)
     else:
         raise ArgumentError(f"onnx.load takes a path or a ModelProto, not a {type(path).__name__}")
     require_readable(proto)
     opsets, functions = opsets_of(proto.opset_import), {key_of(function): function for function in proto.functions}
     require_finite(proto.graph, functions)
     try:
-        network, inputs, outputs = Importer(name, folder, functions).network(proto.graph, opsets)
+        network, inputs, outputs = Importer(name, origin, functions).network(proto.graph, opsets)
     except RecursionError:
         raise FormatError("The model's functions and subgraphs are nested too deeply. Inline some.") from None
     return Model(_Forward(name, folded(network), inputs, outputs), settings)

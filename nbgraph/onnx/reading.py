@@ -91,14 +91,14 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return opsets
 
 
-def array_of(tensor: TensorProto, folder: Path | None) -> np.ndarray:
-    """A constant. One of raw bytes lies in those very bytes."""
+def array_of(tensor: TensorProto, origin: Path | None) -> np.ndarray:
+    """A constant. One of raw bytes lies in those very bytes. `origin` is the model's file."""
     dtype, shape, name = DTYPES[tensor.data_type], tuple(tensor.dims), tensor.name
     if min(shape, default=0) < 0 or len(shape) > 64 or math.prod(filter(None, shape)) * dtype.itemsize >= 2**63:
         raise corrupt(f"the tensor {name!r} has the shape {shape}")
     count = math.prod(shape)
     if tensor.data_location == TensorProto.EXTERNAL:
-        raw = _external_bytes(tensor, count * dtype.itemsize, folder)
+        raw = _external_bytes(tensor, count * dtype.itemsize, origin)
     elif tensor.HasField("raw_data"):
         raw = tensor.raw_data
     else:
@@ -110,9 +110,9 @@ def array_of(tensor: TensorProto, folder: Path | None) -> np.ndarray:
     return array.reshape(shape)
 
 
-def _external_bytes(tensor: TensorProto, size: int, folder: Path | None) -> bytes:
+def _external_bytes(tensor: TensorProto, size: int, origin: Path | None) -> bytes:
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-    path = _external_file(tensor.name, entries.get("location", ""), folder)
+    path = _external_file(tensor.name, entries.get("location", ""), origin)
     offset, length = entries.get("offset", "0"), entries.get("length", str(size))
     if not all(text.isdecimal() and len(text) < 20 for text in (offset, length)) or int(length) != size:
         raise corrupt(f"the tensor {tensor.name!r} needs {size:,} bytes, but is given {length!r} at offset {offset!r}")
@@ -126,13 +126,15 @@ def _external_bytes(tensor: TensorProto, size: int, folder: Path | None) -> byte
         return file.read(size)
 
 
-def _external_file(name: str, location: str, folder: Path | None) -> Path:
+def _external_file(name: str, location: str, origin: Path | None) -> Path:
     subject = f"The data of the tensor {name!r} lies in {location!r}"
-    if folder is None:
+    if origin is None:
         raise FormatError(f"{subject}, and a ModelProto has no folder to look in. Pass the model's path.")
     given = PurePosixPath(location.replace("\\", "/"))
     is_plain = not (given.is_absolute() or ".." in given.parts or "\0" in location)
-    if not (is_plain and (path := Path(os.path.realpath(folder / given))).is_relative_to(folder.resolve())):
+    folder = origin.parent
+    homes = folder.resolve(), origin.resolve().parent  # in Hugging Face's cache both files are links into one folder
+    if not (is_plain and any(map((path := Path(os.path.realpath(folder / given))).is_relative_to, homes))):
         raise FormatError(
             f"{subject}, which leads outside the model's folder, and so is not read. Put the file itself beside the "
             "model, and not a link to it."

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nbgraph.errors import SourceLine, UnsupportedError
+from nbgraph.errors import SourceLine, StatedLine, UnsupportedError
 from nbgraph.frontend.sources import enclosed
 from nbgraph.graph import Device, Note, nodes_of
 from nbgraph.graph.node import next_id
@@ -61,7 +61,7 @@ def _output(value: Value, order: tuple[int, ...] | None) -> Output:
 
 def _located(line: SourceLine) -> tuple[str, int, str]:
     """A file tells no folder and no source. With a text of its own, a line is never looked up in the reader's files."""
-    return os.path.basename(line.file), line.number, line.text or ""
+    return os.path.basename(line.file), line.number, line.text if isinstance(line, StatedLine) else ""
 
 
 _DEVICE = TEXT.converted(Device.parse, Device.parse)
@@ -76,7 +76,7 @@ _NOTE = record(
     lambda **fields: Note(next_id(), **fields),
     number=COUNT,
     name=TEXT,
-    line=optional(row(TEXT, COUNT, TEXT).converted(_located, SourceLine._make)).unless(None),
+    line=optional(row(TEXT, COUNT, TEXT).converted(_located, lambda parts: StatedLine.of(*parts))).unless(None),
     device=optional(_DEVICE).unless(None),
     priority=INTEGER.unless(0),
     names=sequence(optional(TEXT)).unless(()),

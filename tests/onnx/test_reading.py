@@ -40,6 +40,14 @@ def test_external_data_is_read_from_beside_the_model(tmp_path, monkeypatch):
         ng.onnx.load(onnx.load("m.onnx", load_external_data=False))
 
 
+def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
+    path = external(tmp_path / "snapshot")
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate(list(path.parent.iterdir())):
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(number)))
+    assert_close(only(ng.onnx.load(path)(x=floats(300))), floats(300) ** 2)
+
+
 @pytest.mark.parametrize("location", ["{}/secret", "../secret", "..\\secret", "link", "door/secret", "a\0"])
 def test_external_data_outside_the_models_folder_is_refused(location, tmp_path):
     floats(300).tofile(tmp_path / "secret")

@@ -161,5 +161,4 @@ def _lines(step: Step) -> list[Line]:
 
 
 def _source(line: SourceLine) -> tuple[str, str]:
-    text = str(line).removeprefix(f"{line.file}:{line.number}").removeprefix(": ")
-    return f"{os.path.basename(line.file)}:{line.number}", text
+    return f"{os.path.basename(line.file)}:{line.number}", line.text
