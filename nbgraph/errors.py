@@ -170,6 +170,9 @@ class DeviceError(Error, RuntimeError):
 class OutOfMemoryError(Error, MemoryError):
     """An arena or a result does not fit in memory."""
 
+    def __new__(cls, *arguments: object) -> "OutOfMemoryError":
+        return Exception.__new__(cls, *arguments)  # Dask calls this by name, and MemoryError's refuses our class
+
 
 class ReadOnlyError(Error, ValueError):
     """An array that a call must write to cannot be written."""

@@ -89,6 +89,10 @@ class _Bounds:
     def _check_nest(self, step: Step, nest: Nest) -> None:
         numbers = [math.prod(nest.extents), *(abs(n) for x in nest.accesses for n in (x.offset, *x.strides))]
         require(max(numbers) < _WORD, f"loops in {step.name} that a word can count")
+        for store in nest.stores:
+            strides, varying = nest.accesses[store.access].strides, nest.dependence[store.value]
+            rows = (axis for axis in varying if axis not in nest.serial and nest.extents[axis] > 1)
+            require(0 in nest.extents or all(strides[axis] for axis in rows), f"{step.name} to write each element once")
         touched = [(load.access, load.dtype, False) for load in nest.loads.values()]
         touched += ((store.access, nest.body[store.value].dtype, True) for store in nest.stores)
         for access, dtype, is_written in touched:

@@ -42,6 +42,12 @@ def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -
     producers = [node for node in ready if isinstance(node.operation, Hosted)]
 
     deciders = [value for node in ready for value in _deciders(node)]
+    if not producers and all(map(_is_source, deciders)):  # the second stage would know no more than this one
+        error = GraphError(
+            f"The shape that {ready[0].operation.name} gives must follow from a few integers, but cannot"
+        )
+        error.node = ready[0].source
+        raise error
     slowest = max(map(priority, (*nodes_of(deciders), *producers)), default=0)
     urgent = [node.outputs[0] for node in nodes if node not in late and priority(node) < slowest]
     early = set(nodes_of([*deciders, *urgent]))

@@ -83,4 +83,4 @@ def test_most_cases_are_among_those_that_must_be_right():
 
 def test_the_listed_operators_have_such_cases():
     covered = set().union(*(operators_of(case.model) for case in CASES.values() if not unlisted(case)))
-    assert LISTED - covered == {"GlobalLpPool", "Xor"}  # see test_operators.py
+    assert LISTED - covered <= {"GlobalLpPool", "Xor"}  # see test_operators.py

@@ -41,7 +41,8 @@ def test_external_data_is_read_from_beside_the_model(tmp_path, monkeypatch):
 
 
 def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
-    path = external(tmp_path / "snapshot")
+    path = external(tmp_path / "snapshot", location="weights")
+    floats(300).tofile(path.parent / "weights")
     (tmp_path / "blobs").mkdir()
     for number, file in enumerate(list(path.parent.iterdir())):
         file.symlink_to(file.rename(tmp_path / "blobs" / str(number)))

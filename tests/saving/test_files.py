@@ -139,7 +139,7 @@ def test_a_function_for_a_gpu_loads_on_the_cpu(tmp_path):
     x = graph.input("x", (None,), "float64", device="cuda")
     loaded = reloaded(graph.compile(ng.ops.copy(x * 2, "cuda:0:1"), device="cuda"), tmp_path, device="cpu")
     assert_same(loaded(X), X * 2)
-    assert [step.device for step in loaded.sequence if step.kind == "kernel"][0] == "cpu"
+    assert next(step.device for step in loaded.sequence if step.kind == "kernel") == "cpu"
 
 
 def test_an_error_names_the_saved_line_and_reads_no_source(tmp_path):

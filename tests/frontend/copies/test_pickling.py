@@ -9,6 +9,7 @@ import pickle
 import cloudpickle
 import numpy as np
 import pytest
+import tblib.pickling_support
 from dask.tokenize import tokenize
 
 import nbgraph as ng
@@ -101,7 +102,7 @@ def test_a_function_may_call_itself():
 
 @pytest.mark.parametrize("kind", ERRORS)
 def test_an_error_comes_back_from_a_worker_with_its_line(kind):
-    error = kind("cause")
+    tblib.pickling_support.install(error := kind("cause"))  # as Dask does
     arrived = pickle.loads(pickle.dumps(error))
     assert (type(arrived), str(arrived), arrived.line) == (kind, str(error), error.line)
 

@@ -1,7 +1,7 @@
 """Finds the nests of a program whose speed matters less than the time to compile them.
 
-A kernel is fitted to an extent of up to a few vectors. Where that extent is the length of a sentence, each new one would
-need new kernels. So nests that together are a small part of the work get *loose* kernels, which serve any extent.
+A kernel is fitted to an extent of up to a few vectors. Where that extent is the length of a sentence, each new one
+would need new kernels. So nests that together are a small part of the work get *loose* kernels, which serve any extent.
 """
 
 from collections import Counter
