@@ -6,17 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from nbgraph.loops.nest import Access, Nest, NestBuilder, Reduce, cost
-from nbgraph.loops.restructure import SHORT, unroll
+from nbgraph.loops.nest import SHORT, Access, Nest, NestBuilder, Reduce
+from nbgraph.loops.unrolling import unroll
 
 LARGEST_MERGED = 800
 """In the unit of `Function.cost`."""
 
 _MOST_PIECES = 8
-
-
-def total_cost(nest: Nest) -> int:
-    return sum(map(cost, nest.body))
 
 
 def joined_pieces(pieces: Sequence[Nest]) -> list[Nest]:
@@ -26,7 +22,7 @@ def joined_pieces(pieces: Sequence[Nest]) -> list[Nest]:
     alike: defaultdict[object, list[list[Nest]]] = defaultdict(lambda: [[]])
     for piece in pieces:
         runs = alike[piece if piece.reductions else piece.extents]
-        if len(runs[-1]) == _MOST_PIECES or sum(map(total_cost, [*runs[-1], piece])) > LARGEST_MERGED:
+        if len(runs[-1]) == _MOST_PIECES or sum(each.body_cost for each in (*runs[-1], piece)) > LARGEST_MERGED:
             runs.append([])
         runs[-1].append(piece)
     return [run[0] if len(run) == 1 else side_by_side(run) for runs in alike.values() for run in runs if run]
@@ -39,7 +35,7 @@ def side_by_side(nests: Sequence[Nest]) -> Nest:
     for nest in nests:
         loads = ((index, nest.accesses[load.access]) for index, load in nest.loads.items() if not load.operands)
         known = {index: stored[access] for index, access in loads if access in stored}
-        new = builder.copy(nest, (x for store in nest.stores for x in store.operands), lambda same: same, given=known)
+        new = builder.copy(nest, (x for store in nest.stores for x in store.operands), given=known)
         for store in nest.stores:
             access, operands = nest.accesses[store.access], [new[operand] for operand in store.operands]
             stored[access] = operands[0]
@@ -55,12 +51,9 @@ def merged(first: Nest, second: Nest) -> Nest | None:
         return None
     nest = side_by_side(pair)
     written = {nest.accesses[store.access].buffer for store in nest.stores}
-    # A later phase may load again what an earlier one has overwritten.
-    return (
-        None
-        if nest.reductions and any(nest.accesses[x.access].buffer in written for x in nest.loads.values())
-        else nest
-    )
+    if nest.reductions and any(nest.source_of(load).buffer in written for load in nest.loads):
+        return None  # a later phase may load again what an earlier one has overwritten
+    return nest
 
 
 def without_stores(nest: Nest, buffers: Collection[int]) -> Nest:
@@ -82,12 +75,14 @@ def _is_undisturbed(writer: Nest, other: Nest) -> bool:
 def _aligned(a: Nest, b: Nest) -> tuple[Nest, Nest] | None:
     if (a.extents, a.rows) == (b.extents, b.rows):
         return a, b
-    if bool(a.reductions) < bool(b.reductions) or (bool(a.reductions) == bool(b.reductions) and _rows(a) > _rows(b)):
+    if bool(a.reductions) < bool(b.reductions) or (
+        bool(a.reductions) == bool(b.reductions) and a.row_count > b.row_count
+    ):
         pair = _aligned(b, a)
         return pair and (pair[1], pair[0])
     # From here on, `a` has the rows that both will have.
     rows, inner = a.extents[: a.rows], a.extents[a.rows :]
-    times, rest = divmod(_rows(b), _rows(a))
+    times, rest = divmod(b.row_count, a.row_count)
     if rest:
         return None
     if b.reductions or times != math.prod(inner):
@@ -96,7 +91,7 @@ def _aligned(a: Nest, b: Nest) -> tuple[Nest, Nest] | None:
         own_rows, own_inner = b.extents[: b.rows], b.extents[b.rows :] or inner
         b = b if b.reductions else _with_idle_axes(b, inner)
     elif (whole := _refinement(b.extents, a.extents)) is not None:  # its elements are swept, row by row
-        b, count = _split(b, whole), next(at for at in range(len(whole) + 1) if math.prod(whole[:at]) == _rows(a))
+        b, count = _split(b, whole), next(at for at in range(len(whole) + 1) if math.prod(whole[:at]) == a.row_count)
         own_rows, own_inner = whole[:count], whole[count:]
     else:
         return None
@@ -105,10 +100,6 @@ def _aligned(a: Nest, b: Nest) -> tuple[Nest, Nest] | None:
         return None
     first, second = (replace(_split(x, common_rows + common_inner), rows=len(common_rows)) for x in (a, b))
     return first, second
-
-
-def _rows(nest: Nest) -> int:
-    return math.prod(nest.extents[: nest.rows])
 
 
 def _refinement(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...] | None:
@@ -147,7 +138,7 @@ def _unrolled_by(nest: Nest, times: int) -> Nest | None:
     if (finer := _refinement(rows, (math.prod(rows) // times, times))) is None:
         return None
     nest = _split(nest, finer + nest.extents[nest.rows :])
-    while _rows(nest) * times > math.prod(rows):
+    while nest.row_count * times > math.prod(rows):
         nest = unroll(nest, nest.rows - 1)
     return nest
 

@@ -24,7 +24,7 @@ def narrow_reductions(nest: Nest) -> Nest:
     builder, new = NestBuilder(nest.extents, nest.rows), dict[int, int]()
     for index, op in nest.reductions.items():
         source, dtype = narrowed.get(index, (op.operands[-1], None))
-        new = builder.copy(nest, (*op.operands[:-1], source), lambda access: access, given=new)
+        new = builder.copy(nest, (*op.operands[:-1], source), given=new)
         last = new[source] if dtype is None else builder.add(Apply(dtype, CAST, (new[source],)))
         op = op._replace(operands=(*(new[operand] for operand in op.operands[:-1]), last))
         if dtype is not None and op.dtype == BOOL:
@@ -32,7 +32,7 @@ def narrow_reductions(nest: Nest) -> Nest:
             new[index] = builder.add(Apply(BOOL, CAST, (extreme,)))
         else:
             new[index] = builder.add(op)
-    builder.copy_stores(nest, lambda access: access, new)
+    builder.copy_stores(nest, given=new)
     return builder.finish()
 
 

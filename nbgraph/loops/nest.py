@@ -19,6 +19,9 @@ import numpy as np
 
 from nbgraph.loops.scalars import cost_of
 
+SHORT = 4
+"""An axis of at most this extent is better written out than looped over."""
+
 _NO_AXES = frozenset[int]()
 
 
@@ -28,6 +31,14 @@ class Access(NamedTuple):
     buffer: int | None
     offset: int
     strides: tuple[int, ...]
+
+
+Move = Callable[[Access], Access]
+"""Gives the access in a new nest that stands for one of an old nest."""
+
+
+def _unmoved(access: Access) -> Access:
+    return access
 
 
 class Load(NamedTuple):
@@ -102,8 +113,29 @@ class Nest:
         return math.prod(map(self.extents.__getitem__, axes))
 
     @property
+    def size(self) -> int:
+        return math.prod(self.extents)
+
+    @property
+    def row_count(self) -> int:
+        return math.prod(self.extents[: self.rows])
+
+    @property
+    def inner_axes(self) -> tuple[int, ...]:
+        return tuple(range(self.rows, len(self.extents)))
+
+    @property
+    def body_cost(self) -> int:
+        return sum(map(cost, self.body))
+
+    @property
     def destination(self) -> Access:
         return self.accesses[self.stores[0].access]
+
+    def source_of(self, load: int) -> Access:
+        op = self.body[load]
+        assert isinstance(op, Load)
+        return self.accesses[op.access]
 
     def axes_of(self, access: int) -> frozenset[int]:
         return frozenset(itertools.compress(itertools.count(), self.accesses[access].strides))
@@ -133,6 +165,18 @@ class Nest:
             for index, op in enumerate(self.body)
             if isinstance(op, Load) and self.accesses[op.access].buffer is not None
         }
+
+    def carried(self) -> tuple[tuple[int, int], ...]:
+        """Each load of just what the index before has stored along the only serial axis, with the stored value."""
+        if len(self.serial) != 1 or any(store.shift is not None for store in self.stores):
+            return ()
+        loads = {(self.accesses[op.access], op.dtype): index for index, op in self.loads.items() if not op.operands}
+        found = []
+        for store in self.stores:
+            buffer, offset, strides = self.accesses[store.access]
+            before = Access(buffer, offset - strides[self.serial[0]], strides), self.body[store.value].dtype
+            found += [(loads[before], store.value)] if before in loads else []
+        return tuple(found)
 
     def needed_for(self, values: Iterable[int], given: Iterable[int] = ()) -> list[int]:
         """These values and all that they are computed from, in order, but not what lies behind a given one."""
@@ -169,24 +213,27 @@ class NestBuilder:
     def load(self, dtype: np.dtype, access: Access, *shift: int) -> int:
         return self._body.setdefault(Load(dtype, self._access(access), shift), len(self._body))
 
-    def store(self, access: Access, value: int, shift: int | None = None) -> None:
-        self._stores.append(Store(self._access(access), value, shift))
+    def store(
+        self,
+        access: Access,
+        value: int,
+        shift: int | None = None,
+        *,
+        condition: int | None = None,
+        atomic: str | None = None,
+    ) -> None:
+        self._stores.append(Store(self._access(access), value, shift, condition, atomic))
 
-    def copy_stores(self, nest: Nest, move: Callable[[Access], Access], given: dict[int, int] | None = None) -> None:
+    def copy_stores(self, nest: Nest, move: Move = _unmoved, given: dict[int, int] | None = None) -> None:
         """Adds the stores of another nest, and all that they need."""
-        new = self.copy(nest, (operand for store in nest.stores for operand in store.operands), move, given=given)
+        new = self.copy(nest, (operand for store in nest.stores for operand in store.operands), move, given)
         for store in nest.stores:
             self.store(move(nest.accesses[store.access]), *map(new.__getitem__, store.operands))
 
     def copy(
-        self,
-        nest: Nest,
-        wanted: Iterable[int],
-        move: Callable[[Access], Access],
-        shift: int = 0,
-        given: dict[int, int] | None = None,
+        self, nest: Nest, wanted: Iterable[int], move: Move = _unmoved, given: dict[int, int] | None = None
     ) -> dict[int, int]:
-        """Adds values of another nest, with its accesses moved and its inner axes shifted. Gives their new places."""
+        """Adds values of another nest, but for those whose places here are `given`. Gives the places of all."""
         new = dict(given or {})
         for index in nest.needed_for(wanted, new):
             op = nest.body[index]
@@ -195,8 +242,6 @@ class NestBuilder:
             if isinstance(op, Load):
                 new[index] = self.load(op.dtype, move(nest.accesses[op.access]), *map(new.__getitem__, op.operands))
                 continue
-            if isinstance(op, Reduce):
-                op = op._replace(axes=tuple(axis + shift for axis in op.axes))
             if not isinstance(op, Literal):
                 op = op._replace(operands=tuple(new[operand] for operand in op.operands))
             new[index] = self.add(op)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbgraph.loops.nest import Nest
-from nbgraph.loops.restructure import SHORT
+from nbgraph.loops.nest import SHORT, Nest
 
 _ENOUGH_COLUMNS = 16
 
@@ -105,7 +104,7 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     if len(nest.reductions) != 1:
         return None
     ((result, dot),) = nest.reductions.items()
-    inner = tuple(range(nest.rows, len(nest.extents)))
+    inner = nest.inner_axes
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
     is_swept = any(any(nest.accesses[store.access].strides[nest.rows :]) for store in nest.stores)

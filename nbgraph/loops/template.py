@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nbgraph.loops.nest import Access, Nest, Op, Store
-from nbgraph.loops.restructure import SHORT
+from nbgraph.loops.nest import SHORT, Access, Load, Nest, Op, Store
 
 _LONGEST_BAKED_EXTENT, _LONGEST_BAKED_STRIDE = 16, 128
 _LONGEST_LOOSE_STRIDE = 16
@@ -52,6 +51,11 @@ class Template(NamedTuple):
     stores: tuple[Store, ...]
     dependence: tuple[frozenset[int], ...]
     is_loose: bool
+
+    def load(self, value: int) -> Load:
+        op = self.body[value]
+        assert isinstance(op, Load)
+        return op
 
     def instance(self, extents: tuple[int, ...], strides: Sequence[tuple[int, ...]], serial: tuple[int, ...]) -> Nest:
         """A nest of this form, with all its accesses at the start of one buffer."""

@@ -5,9 +5,9 @@ CUDA is an extra, which only a program that uses it imports.
 
 from nbgraph.backends.cpu import strategy
 from nbgraph.graph import Device
+from nbgraph.loops.chunking import Chunks, split_reductions
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
-from nbgraph.loops.restructure import Chunks, split_reductions
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording, record
 from nbgraph.runtime.stepping import needs_stepping, record_stepped

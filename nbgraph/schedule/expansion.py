@@ -4,10 +4,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from nbgraph.loops.chunking import LARGE_LOAD, Chunks
+from nbgraph.loops.nest import SHORT
 from nbgraph.loops.numbers import INT64
 from nbgraph.loops.product import is_tiled
 from nbgraph.loops.reductions import REDUCTIONS
-from nbgraph.loops.restructure import LARGE_LOAD, SHORT, Chunks
 from nbgraph.loops.scalars import MULTIPLY_ADD
 from nbgraph.loops.tensors import Fold, Join, Map, Pick, Tensor, View, Write
 from nbgraph.memory.layout import coalesce

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nbgraph.errors import InternalError
-from nbgraph.loops.restructure import Chunks
+from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.scalars import CAST, cost_of
 from nbgraph.loops.tensors import Computed, Fold, Join, Map, Position, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled

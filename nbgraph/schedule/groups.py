@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbgraph.loops.restructure import SHORT
+from nbgraph.loops.nest import SHORT
 from nbgraph.loops.tensors import Tensor, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.schedule.positions import Affine, Axis, Box, indices, locate

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nbgraph.graph import Device, Note
+from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.restructure import Chunks
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
 from nbgraph.primitives import Node, Value

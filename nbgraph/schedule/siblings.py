@@ -9,7 +9,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from nbgraph.loops.merging import LARGEST_MERGED, merged, total_cost, without_stores
+from nbgraph.loops.merging import LARGEST_MERGED, merged, without_stores
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
 from nbgraph.primitives import Forward, Input
@@ -64,7 +64,7 @@ class Siblings:
             return False
         if isinstance(self._works.lowered.makers[work.tensor].operation, Input | Forward):  # the user asked for a step
             return False
-        return self._is_short or math.prod(work.nests[0].extents) >= _WORTH_SHARING
+        return self._is_short or work.nests[0].size >= _WORTH_SHARING
 
     def _try(self, a: Work, b: Work) -> None:
         if a is b or (a.stream, a.priority) != (b.stream, b.priority):
@@ -92,19 +92,19 @@ class Siblings:
     def _is_better(self, nest: Nest, a: Work, b: Work) -> bool:
         """It must save traffic, and run as each part would have: in tiles, in chunks, or on rows enough for threads."""
         parts, split = (*a.nests, *b.nests), self._works.lowered.request.split
-        if total_cost(nest) > LARGEST_MERGED or len(nest.accesses) > _MOST_ACCESSES:
+        if nest.body_cost > LARGEST_MERGED or len(nest.accesses) > _MOST_ACCESSES:
             return False
-        costs = sorted(map(total_cost, parts))
-        if costs[0] > _BOUND_BY_WORK and total_cost(nest) > costs[1] + costs[0] // 2:
+        costs = sorted(part.body_cost for part in parts)
+        if costs[0] > _BOUND_BY_WORK and nest.body_cost > costs[1] + costs[0] // 2:
             return False
-        volume = max(math.prod(part.extents[: part.rows] if find_contraction(part) else part.extents) for part in parts)
+        volume = max(part.row_count if find_contraction(part) else part.size for part in parts)
         if volume > _WORTH_SHARING and (sum(map(_traffic, parts)) - _traffic(nest)) * 8 < volume:
             return False
         if any(map(find_contraction, parts)):
             return find_contraction(nest) is not None
         if len(split(a.stream, nest, -1)[0]) > 1:
             return True
-        is_narrow = nest.volume(range(nest.rows)) < 8 and volume > _WORTH_SHARING
+        is_narrow = nest.row_count < 8 and volume > _WORTH_SHARING
         return not is_narrow and all(len(split(a.stream, part, -1)[0]) == 1 for part in parts)
 
     def _merge(self, a: Work, b: Work, nest: Nest) -> None:

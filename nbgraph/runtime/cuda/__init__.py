@@ -15,8 +15,8 @@ from nbgraph.backends.cuda import strategy
 from nbgraph.backends.cuda.devices import open_gpu
 from nbgraph.errors import UnsupportedError
 from nbgraph.graph import Device
+from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.restructure import Chunks
 from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.cuda.overlaps import Overlapping
 from nbgraph.runtime.cuda.replay import Replay

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nbgraph.backends.cpu.emit.lanes import Lanes, transposed
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import I32, Pointer, Variable, Vector, concatenate, maximum, minimum, select
-from nbgraph.backends.cpu.strategy import ProductKernel, ThinKernel, Width
+from nbgraph.backends.cpu.strategy import ProductKernel, Width
 from nbgraph.loops.nest import Load
 
 _STEPS_AHEAD = 8
@@ -21,12 +21,6 @@ class Block(NamedTuple):
 
     scope: Scope  # knows the depth axes before the cut one
     bounds: dict[int, Bounds]  # of the others
-
-
-def factor(kernel: ProductKernel | ThinKernel, value: int) -> Load:
-    load = kernel.template.body[value]
-    assert isinstance(load, Load)
-    return load
 
 
 @contextlib.contextmanager
@@ -60,14 +54,14 @@ def _copy_rows(
 
 
 def pack_left(kernel: ProductKernel, block: Block, rows: Bounds, packed: Pointer) -> None:
-    load, spacing = factor(kernel, kernel.product.left), block.scope.word(kernel.blocking.strip_bytes)
+    load, spacing = kernel.template.load(kernel.product.left), block.scope.word(kernel.blocking.strip_bytes)
     size = kernel.strips.rows
     width = Width(1 << (size - 1).bit_length(), size, has_body=True, has_tail=True)
     _copy_rows(block, load, kernel.product.m, rows, packed, spacing, width)
 
 
 def pack_right(kernel: ProductKernel, block: Block, columns: Bounds, packed: Pointer) -> None:
-    load, spacing = factor(kernel, kernel.product.right), block.scope.word(kernel.blocking.panel_bytes)
+    load, spacing = kernel.template.load(kernel.product.right), block.scope.word(kernel.blocking.panel_bytes)
     if kernel.line is None and not kernel.transposing:
         _copy_rows(block, load, kernel.product.n, columns, packed, spacing, kernel.panel)
         return

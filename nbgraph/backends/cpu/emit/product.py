@@ -12,7 +12,7 @@ import operator
 from collections.abc import Iterator
 
 from nbgraph.backends.cpu.emit.lanes import Lanes
-from nbgraph.backends.cpu.emit.packing import Block, factor, pack_left, pack_right
+from nbgraph.backends.cpu.emit.packing import Block, pack_left, pack_right
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.emit.strips import Memory, Part, Walk, call_strips
 from nbgraph.backends.cpu.ir import I64, Pointer, Vector, maximum, minimum, select
@@ -42,7 +42,7 @@ class _ProductEmitter:
     def __init__(self, kernel: ProductKernel, scope: Scope) -> None:
         self.kernel, self.product, self.code, sizes = kernel, kernel.product, scope.code, kernel.blocking
         self.dtype, self.pitch = kernel.template.body[self.product.result].dtype, scope.word(sizes.pitch)
-        is_prepacked = kernel.template.streams[factor(kernel, self.product.right).access].origin.base is None
+        is_prepacked = kernel.template.streams[kernel.template.load(self.product.right).access].origin.base is None
         self.panels = None if is_prepacked else self.code.stack(scope.word(sizes.right_bytes))
         self.strips = self.code.stack(scope.word(sizes.left_bytes)) if kernel.strips.is_packed else None
         self.sums = self.code.stack(scope.word(sizes.sums_bytes))
@@ -66,7 +66,7 @@ class _ProductEmitter:
         corner = block.scope
         for axis, (start, _) in {self.product.n: columns, **block.bounds}.items():
             corner = corner.at(axis, start)
-        return Pointer.at(corner.load(factor(self.kernel, self.product.right)))
+        return Pointer.at(corner.load(self.kernel.template.load(self.product.right)))
 
     @contextlib.contextmanager
     def _blocks(self, scope: Scope) -> Iterator[tuple[Block, Vector, Vector]]:
@@ -95,7 +95,7 @@ class _ProductEmitter:
         self, block: Block, rows: Bounds, height: Vector, columns: Bounds, panels: Pointer, sums: Pointer, adds: Vector
     ) -> None:
         kernel, corner, walks = self.kernel, block.scope, []
-        stream = kernel.template.streams[factor(kernel, self.product.left).access]
+        stream = kernel.template.streams[kernel.template.load(self.product.left).access]
         for axis, (start, stop) in {self.product.m: rows, **block.bounds}.items():
             corner = corner if kernel.row_line and axis == self.product.m else corner.at(axis, start)
             walks.append(Walk(stop - start, corner.word(stream.strides[axis])))

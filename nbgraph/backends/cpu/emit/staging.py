@@ -6,7 +6,6 @@ from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import Code, Pointer, minimum
 from nbgraph.backends.cpu.strategy import STAGED_LENGTH, RowKernel, staged_lines
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
-from nbgraph.loops.nest import Load
 
 
 class Stage:
@@ -14,7 +13,7 @@ class Stage:
 
     def __init__(self, kernel: RowKernel, code: Code) -> None:
         self._kernel, self._axes = kernel, [tile.axis for tile in kernel.tiles[-2:]]
-        self._loads = {index: op for index in kernel.staged if isinstance(op := kernel.template.body[index], Load)}
+        self._loads = {index: kernel.template.load(index) for index in kernel.staged}
         self._pitch = STAGED_LENGTH + max((tile.least for tile in kernel.tiles), default=0)
         self._tiles = {}
         for index, op in self._loads.items():

@@ -5,7 +5,6 @@ The rows of memory that are read side by side lie far apart, so that each is fol
 
 import itertools
 
-from nbgraph.backends.cpu.emit.packing import factor
 from nbgraph.backends.cpu.emit.product import finish_row, matrices
 from nbgraph.backends.cpu.emit.scope import Bounds, Scope
 from nbgraph.backends.cpu.ir import Pointer, Variable, Vector, concatenate, fma, minimum
@@ -25,13 +24,13 @@ def emit_thin(kernel: ThinKernel, scope: Scope, first: Vector, last: Vector) -> 
 
 
 def _lefts(kernel: ThinKernel, point: Scope) -> list[Vector]:
-    m, load = kernel.product.m, factor(kernel, kernel.product.left)
+    m, load = kernel.product.m, kernel.template.load(kernel.product.left)
     return [(point if m is None else point.at(m, point.word(i))).load(load) for i in range(kernel.vectors)]
 
 
 def _add_rows(kernel: ThinKernel, scope: Scope, columns: Bounds, sums: Pointer) -> None:
     """Adds multiples of a few rows of the matrix at a time to all the sums."""
-    code, n, k, matrix = scope.code, kernel.product.n, kernel.product.k, factor(kernel, kernel.product.right)
+    code, n, k, matrix = scope.code, kernel.product.n, kernel.product.k, kernel.template.load(kernel.product.right)
     dtype, depth, lanes = matrix.dtype, scope.whole(k)[1], kernel.reading.narrow
 
     def cells(column: Vector) -> list[Pointer]:
@@ -55,7 +54,7 @@ def _add_rows(kernel: ThinKernel, scope: Scope, columns: Bounds, sums: Pointer) 
 
 def _take_dots(kernel: ThinKernel, scope: Scope, columns: Bounds, sums: Pointer) -> None:
     """Takes a few columns at a time through the depth. Past the last it repeats that one."""
-    code, n, k, matrix = scope.code, kernel.product.n, kernel.product.k, factor(kernel, kernel.product.right)
+    code, n, k, matrix = scope.code, kernel.product.n, kernel.product.k, kernel.template.load(kernel.product.right)
     dtype, depth, width, count = matrix.dtype, scope.whole(k)[1], kernel.reading, kernel.streams
 
     def zeros(lanes: int, number: int) -> list[Variable[Vector]]:

@@ -29,7 +29,7 @@ from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.narrowing import narrow_reductions
 from nbgraph.loops.nest import Nest, cost
 from nbgraph.loops.product import find_contraction
-from nbgraph.loops.restructure import LARGEST_UNROLLED_COST, unroll_inner_axes, unroll_short_rows
+from nbgraph.loops.unrolling import LARGEST_UNROLLED_COST, unroll_inner_axes, unroll_short_rows
 
 __all__ = [
     "BAND",
@@ -79,8 +79,8 @@ def launch_of(
 
 def _written_out(nest: Nest) -> Nest:
     """Without its axes of up to a few vectors, so that lanes can run across rows and move them in bundles."""
-    volume = nest.volume(range(nest.rows, len(nest.extents)))
-    if nest.reductions and volume <= _LONGEST_UNROLLED and volume * sum(map(cost, nest.body)) <= LARGEST_UNROLLED_COST:
+    volume = nest.volume(nest.inner_axes)
+    if nest.reductions and volume <= _LONGEST_UNROLLED and volume * nest.body_cost <= LARGEST_UNROLLED_COST:
         return unroll_short_rows(unroll_inner_axes(nest))
     return unroll_short_rows(nest, _LONGEST_UNROLLED)
 

@@ -8,10 +8,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nbgraph.loops.merging import total_cost
-from nbgraph.loops.nest import Nest
+from nbgraph.loops.nest import SHORT, Nest
 from nbgraph.loops.product import find_contraction
-from nbgraph.loops.restructure import SHORT
 
 _LONGEST_FITTED = 64
 _SHARE = 1 / 20
@@ -22,7 +20,7 @@ _LOOSE_LOOPS = 1 << 16
 class Minor:
     def __init__(self, nests: Sequence[Nest]) -> None:
         self._heaviest = 0
-        if all(nest.volume(range(len(nest.extents))) < _LOOSE_LOOPS for nest in nests):
+        if all(nest.size < _LOOSE_LOOPS for nest in nests):
             return
         works = list(map(_work, nests))
         room = sum(works) * _SHARE
@@ -40,4 +38,4 @@ def _is_fitted(nest: Nest) -> bool:
 
 
 def _work(nest: Nest) -> int:
-    return nest.volume(range(len(nest.extents))) * (1 if find_contraction(nest) else total_cost(nest))
+    return nest.size * (1 if find_contraction(nest) else nest.body_cost)

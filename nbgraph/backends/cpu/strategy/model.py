@@ -97,9 +97,9 @@ class Model:
         row: float = self.iteration(once, None if self.phases[-1].axes else self.phases[-1], across)
         if across is None:
             row += sum(self._along(phase, self.lane_axis(phase)) for phase in loops)
-            return nest.volume(range(nest.rows)) * (row + _FOLDING_LANES_COST * len(nest.reductions))
+            return nest.row_count * (row + _FOLDING_LANES_COST * len(nest.reductions))
         row += sum(nest.volume(phase.axes) * self.iteration(self.varying(phase), phase, across) for phase in loops)
-        return self._vectorised(nest.volume(range(nest.rows)), across, row)
+        return self._vectorised(nest.row_count, across, row)
 
     def transposes(self, axis: int) -> bool:
         """Whether lanes along this axis take a cache line each, whose other elements another row needs."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES
 from nbgraph.backends.cpu.strategy.kernel import (
@@ -19,7 +18,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
 )
 from nbgraph.backends.cpu.strategy.prepacking import Constants, prepacked
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Access, Load, Nest
+from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import Contraction
 from nbgraph.loops.template import Arguments, generalise, is_baked
 
@@ -64,7 +63,7 @@ def product_launch(
     inner = nest.volume(_after(nest, cut))
     steps = min(block, nest.extents[cut]) * inner
     strips = _strips(nest, product, cut, *registers, has_lines=row_line is not None)._replace(ahead=ahead)
-    work = nest.volume(range(len(nest.extents))) * itemsize / 4
+    work = nest.size * itemsize / 4
     sizes = _task(nest, product, strips, steps, work, threads, target, bool(panels))
 
     is_symmetric = k >= _SHALLOWEST_SYMMETRIC and n > strips.columns and not row_line and _is_symmetric(nest, product)
@@ -72,7 +71,7 @@ def product_launch(
     width = _epilogue(panel, n, sizes[product.n], is_symmetric)
     if nest.is_loose:
         panel, width = any_extent(panel.narrow, panel.wide), any_extent(panel.narrow, panel.narrow)
-    right, transposing = _strides(nest, product.right), None
+    right, transposing = nest.source_of(product.right).strides, None
     if line is None and not panels and inner == 1 and right[cut] == itemsize != right[product.n]:
         transposing = Width(piece, piece, has_body=True, has_tail=nest.is_loose or nest.extents[cut] % piece != 0)
 
@@ -133,7 +132,7 @@ def _blocks(nest: Nest, product: Contraction, prepacked_steps: int, target: Targ
 
 
 def _strips(nest: Nest, product: Contraction, cut: int, rows: int, columns: int, *, has_lines: bool) -> StripKernel:
-    dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], _strides(nest, product.left)
+    dtype, n, strides = nest.body[product.result].dtype, nest.extents[product.n], nest.source_of(product.left).strides
     # Where it lies, each step of a transposed strip would take another cache line, for panel after panel.
     if n > 2 * columns and strides[product.m] == dtype.itemsize and abs(strides[-1]) > 64 and not has_lines:
         return StripKernel(dtype, rows, columns, is_packed=True, walks=1, step=rows * dtype.itemsize, depth=None)
@@ -165,7 +164,7 @@ def _task(
 ) -> dict[int, int]:
     """Its size along each row axis: as large as the caches and the threads allow, for then it rereads the least."""
     m, n, itemsize = nest.extents[product.m], nest.extents[product.n], strips.dtype.itemsize
-    batches = nest.volume(range(nest.rows)) // (m * n)
+    batches = nest.row_count // (m * n)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, math.ceil(work / TASK_WORK))
     right_bytes, sums_bytes = target.second_cache_bytes // 4, target.second_cache_bytes // 2
 
@@ -200,17 +199,9 @@ def _after(nest: Nest, axis: int) -> range:
     return range(axis + 1, len(nest.extents))
 
 
-def _access(nest: Nest, factor: int) -> Access:
-    return nest.accesses[cast(Load, nest.body[factor]).access]
-
-
-def _strides(nest: Nest, factor: int) -> tuple[int, ...]:
-    return _access(nest, factor).strides
-
-
 def _is_symmetric(nest: Nest, product: Contraction) -> bool:
     """Whether the factors are one matrix and its transpose."""
-    left, right = _access(nest, product.left), _access(nest, product.right)
+    left, right = nest.source_of(product.left), nest.source_of(product.right)
     strides = list(right.strides)
     strides[product.m], strides[product.n] = strides[product.n], strides[product.m]
     is_square = nest.extents[product.m] == nest.extents[product.n] and product.lines is None
@@ -220,7 +211,7 @@ def _is_symmetric(nest: Nest, product: Contraction) -> bool:
 def _end_of_lines(nest: Nest, product: Contraction) -> int | None:
     """The second of two axes of the left factor's rows that all other accesses take for one, such as an image's."""
     own = nest.dependence[product.left] - nest.dependence[product.right] - {*product.depth}
-    left, last = cast(Load, nest.body[product.left]).access, max(own)
+    left, last = nest.loads[product.left].access, max(own)
     others = (x.strides for at, x in enumerate(nest.accesses) if at != left)
     is_summed = max(nest.dependence[product.left]) >= nest.rows  # or else the epilogue might read it too
     if last - 1 in own and product.m >= last - 1 and is_summed:

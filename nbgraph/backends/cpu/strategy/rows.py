@@ -26,7 +26,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
 from nbgraph.backends.cpu.strategy.model import Model
 from nbgraph.backends.cpu.strategy.widths import MOST_LINES, inner_loop, width_of
 from nbgraph.backends.cpu.target import Target
-from nbgraph.loops.nest import Access, Load, Nest, Store
+from nbgraph.loops.nest import Load, Nest, Store
 from nbgraph.loops.phases import Phase, phases
 from nbgraph.loops.template import Arguments, Template, generalise
 
@@ -40,7 +40,7 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
     template = generalise(nest, homes, arguments)
     strides = tuple([access.strides for access in nest.accesses])
     rereads = _rereads(nest, homes)
-    carried, pairs = _carried(nest), not rereads and _shares_long_lines(nest)
+    carried, pairs = nest.carried(), not rereads and _shares_long_lines(nest)
     launch = _launch(template, nest.extents, strides, nest.serial, carried, pairs, rereads, len(arguments), target)
     return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
 
@@ -60,19 +60,6 @@ def _rereads(nest: Nest, homes: Sequence[tuple[int, int]]) -> bool:
 
     pairs = itertools.product(map(span, nest.loads.values()), map(span, nest.stores))
     return any(base == other and low < last and first < high for (base, low, high), (other, first, last) in pairs)
-
-
-def _carried(nest: Nest) -> tuple[tuple[int, int], ...]:
-    """Each load of just what the index before has stored along the only serial axis, and the value that is stored."""
-    if len(nest.serial) != 1 or any(map(shifts_of, nest.stores)):
-        return ()
-    loads = {(nest.accesses[op.access], op.dtype): index for index, op in nest.loads.items() if not op.operands}
-    found = []
-    for store in nest.stores:
-        buffer, offset, strides = nest.accesses[store.access]
-        before = Access(buffer, offset - strides[nest.serial[0]], strides), dtype_of(store, nest.body)
-        found += [(loads[before], store.value)] if before in loads else []
-    return tuple(found)
 
 
 def _shares_long_lines(nest: Nest) -> bool:
@@ -148,7 +135,7 @@ def _launch(
     loops = tuple(inner_loop(model, phase, across) for phase in chosen)
 
     work = model.instructions(across) * target.vector_bytes / 4
-    room = TASK_WORK * nest.volume(range(nest.rows)) / work
+    room = TASK_WORK * nest.row_count / work
     room /= nest.volume(nest.serial)
     sizes: dict[int, int] = {}
     least: dict[int, int] = {}  # so that no vector backs up into another task

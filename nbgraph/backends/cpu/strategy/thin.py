@@ -18,7 +18,7 @@ def thin_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, th
     """`None` if a row kernel does as well: its registers hold all sums, or neither can read whole vectors."""
     if (product := find_thin_product(nest)) is None:
         return None
-    left, right = (nest.accesses[nest.loads[factor].access].strides for factor in (product.left, product.right))
+    left, right = (nest.source_of(factor).strides for factor in (product.left, product.right))
     itemsize, n, k = nest.body[product.result].dtype.itemsize, nest.extents[product.n], nest.extents[product.k]
     lanes, vectors = target.vector_bytes // itemsize, 1 if product.m is None else nest.extents[product.m]
     is_across = right[product.n] == itemsize and n * vectors > _SUMS * lanes and k <= _DEEPEST_ACROSS
@@ -30,8 +30,8 @@ def thin_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, th
     else:
         streams = 4 if is_across or 5 * vectors < target.vector_registers else 2
 
-    work = nest.volume(range(len(nest.extents))) * itemsize
-    batches = nest.volume(range(nest.rows)) // (n * vectors)
+    work = nest.size * itemsize
+    batches = nest.row_count // (n * vectors)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, work / TASK_WORK)
     share = max(n * batches / wanted, _LONG_RUN_BYTES // 2 // itemsize if is_across else 1)
     sizes = {product.n: even_part(n, min(share, THIN_BYTES // itemsize), lanes)}

@@ -4,7 +4,6 @@ from nbgraph.backends.cuda.emit.instructions import Variables, type_name
 from nbgraph.backends.cuda.emit.scope import Point, Scope
 from nbgraph.backends.cuda.strategy.kernel import PRODUCT_SIDE, WARP, ProductKernel, TransposeKernel
 from nbgraph.loops import formulas
-from nbgraph.loops.nest import Load
 from nbgraph.loops.numbers import BOOL, Number, where
 
 
@@ -41,17 +40,11 @@ class _Square:
                     scope.store(store, [point])
 
 
-def _load(scope: Scope, index: int) -> Load:
-    op = scope.template.body[index]
-    assert isinstance(op, Load)
-    return op
-
-
 def emit_transpose(kernel: TransposeKernel, scope: Scope) -> None:
     code, down, across = scope.code, kernel.down, kernel.across
     square = _Square(scope, down, across, WARP, WARP)
     x, ys = square.x, [code.let(f"{square.y} + {row}") for row in range(0, WARP, kernel.threads // WARP)]
-    loads = {index: _load(scope, index) for index in kernel.staged}
+    loads = {index: scope.template.load(index) for index in kernel.staged}
     tiles = {index: code.shared((WARP, WARP + 1), type_name(load.dtype)) for index, load in loads.items()}
     for index, load in loads.items():
         for y, element in [(y, scope.load(load, square.point({down: x, across: y}))) for y in ys]:
@@ -80,7 +73,9 @@ def emit_product(kernel: ProductKernel, scope: Scope) -> None:
         k = code.let(f"{start} + {term}")
         for offset in spread(first):
             point = Point({**square.point({axis: offset}).indices, product.k: scope.clamped(k, length)})
-            element = where(machine.number(f"{k} < {length}", BOOL), scope.load(_load(scope, factor), point), zero)
+            element = where(
+                machine.number(f"{k} < {length}", BOOL), scope.load(scope.template.load(factor), point), zero
+            )
             code.line(f"{tile}[{term}, {offset}] = {element.raw}")
 
     places = [(row, column) for row in spread(square.y) for column in spread(square.x)]

@@ -9,7 +9,7 @@ from nbgraph.backends.cuda.strategy.serial import serial_launch
 from nbgraph.backends.cuda.strategy.tiles import product_launch, transpose_launch
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_product
-from nbgraph.loops.restructure import unroll_short_rows
+from nbgraph.loops.unrolling import unroll_short_rows
 
 __all__ = ["Gemm", "Homes", "Launch", "Target", "chunks", "launches_of", "split"]
 

@@ -39,7 +39,7 @@ class Gemm(NamedTuple):
 
 
 def _is_small(nest: Nest, product: Product) -> bool:
-    return nest.extents[product.k] <= _SHORT_SUM and nest.volume(range(nest.rows + 1)) <= _LITTLE_WORK
+    return nest.extents[product.k] <= _SHORT_SUM and nest.size <= _LITTLE_WORK
 
 
 def _has_room_for_sums(nest: Nest, product: Product) -> bool:
@@ -57,7 +57,7 @@ def split_product(nest: Nest, product: Product, scratch: int) -> tuple[list[Nest
     order = sorted(range(nest.rows), key=lambda axis: (axis == product.n, axis == product.m))
     strides = dict(zip(order, contiguous_strides(tuple(nest.extents[axis] for axis in order), itemsize), strict=True))
     sums = Access(scratch, 0, tuple(strides.get(axis, 0) for axis in range(len(nest.extents))))
-    builder.store(sums, builder.copy(nest, [product.result], lambda access: access)[product.result])
+    builder.store(sums, builder.copy(nest, [product.result])[product.result])
     return [builder.finish(), _epilogue(nest, product, sums)], itemsize * nest.volume(order)
 
 

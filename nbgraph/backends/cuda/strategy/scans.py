@@ -4,11 +4,9 @@ Each chunk accumulates by itself. The chunks' last elements are then accumulated
 in the element before their chunk. It all works in place, and needs no identity, which -0.0 would not survive.
 """
 
-from collections.abc import Callable
-
 from nbgraph.backends.cuda.strategy.kernel import Target
 from nbgraph.backends.cuda.strategy.serial import carried_load, following_from_destination, other_axes
-from nbgraph.loops.nest import Access, Apply, Load, Nest, NestBuilder
+from nbgraph.loops.nest import Access, Apply, Load, Move, Nest, NestBuilder
 
 _CHUNK = 32
 _LONGEST_LONE_SCAN = 256
@@ -32,7 +30,7 @@ def split_scan(nest: Nest, target: Target) -> list[Nest]:
     def over(chunks: int, length: int, *serial: int) -> NestBuilder:
         return NestBuilder((*nest.extents[:axis], chunks, length, *nest.extents[axis + 1 :]), nest.rows + 1, serial)
 
-    def starting_at(start: int, step: int = 1) -> Callable[[Access], Access]:
+    def starting_at(start: int, step: int = 1) -> Move:
         def move(access: Access) -> Access:
             stride = access.strides[axis]
             strides = (*access.strides[:axis], stride * _CHUNK, stride * step, *access.strides[axis + 1 :])

@@ -29,15 +29,6 @@ def split_scatter(nest: Nest, target: Target, scratch: int) -> tuple[list[Nest],
     return [_atomically(nest, changing) or nest], 0
 
 
-def _unmoved(access: Access) -> Access:
-    return access
-
-
-def _finished(builder: NestBuilder, *, condition: int | None = None, atomic: str | None = None) -> Nest:
-    nest = builder.finish()
-    return dataclasses.replace(nest, stores=(nest.stores[0]._replace(condition=condition, atomic=atomic),))
-
-
 def _atomically(nest: Nest, changing: set[int]) -> Nest | None:
     (store,), step = nest.stores, nest.body[nest.stores[0].value]
     if not isinstance(step, Apply) or step.function not in _ATOMIC or step.dtype.itemsize < _NARROWEST_ATOMIC:
@@ -46,12 +37,12 @@ def _atomically(nest: Nest, changing: set[int]) -> Nest | None:
     if shift is None or nest.body[old] != Load(step.dtype, store.access, (shift,)) or changing & {term, shift}:
         return None
     builder = NestBuilder(nest.extents, nest.rows)
-    new, function = builder.copy(nest, [term, shift], _unmoved), step.function
+    new, function = builder.copy(nest, [term, shift]), step.function
     value = new[term]
     if function == "subtract":
         function, value = "add", builder.add(Apply(step.dtype, "negative", (value,)))
-    builder.store(nest.destination, value, new[shift])
-    return _finished(builder, atomic=function)
+    builder.store(nest.destination, value, new[shift], atomic=function)
+    return builder.finish()
 
 
 class _Contest:
@@ -75,14 +66,15 @@ class _Contest:
         for number, bit in enumerate([None] if is_one_round else reversed(range(bits))):
             yield from self._round(bit, is_first=not number)
         builder = NestBuilder(nest.extents, nest.rows)
-        builder.copy_stores(nest, _unmoved)
-        yield _finished(builder, condition=builder.load(BOOL, self._running))
+        operands = map(builder.copy(nest, self._store.operands).__getitem__, self._store.operands)
+        builder.store(nest.destination, *operands, condition=builder.load(BOOL, self._running))
+        yield builder.finish()
 
     def _begun(self) -> tuple[NestBuilder, int]:
         """A nest over the indices alone, and its shift."""
         builder, shift = NestBuilder(self._extents, self._nest.rows), self._store.shift
         assert shift is not None
-        return builder, builder.copy(self._nest, [shift], _unmoved)[shift]
+        return builder, builder.copy(self._nest, [shift])[shift]
 
     def _bid(self, builder: NestBuilder, bit: int | None) -> int:
         bid = builder.load(INT64, self._position)
@@ -105,11 +97,12 @@ class _Contest:
         yield builder.finish()
 
         builder, shift = self._begun()
-        builder.store(destination, bid := self._bid(builder, bit), shift)
+        bid = self._bid(builder, bit)
         if bit is None:
-            yield _finished(builder, atomic="maximum")
+            builder.store(destination, bid, shift, atomic="maximum")
         else:
-            yield _finished(builder, condition=if_running(builder.add(Apply(BOOL, CAST, (bid,)))))
+            builder.store(destination, bid, shift, condition=if_running(builder.add(Apply(BOOL, CAST, (bid,)))))
+        yield builder.finish()
 
         builder, shift = self._begun()
         bids = builder.load(self._word, destination, shift), self._bid(builder, bit)

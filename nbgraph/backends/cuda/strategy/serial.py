@@ -1,7 +1,7 @@
 """A nest with serial axes: a thread for each index of the others, which runs through those in order."""
 
 from nbgraph.backends.cuda.strategy.kernel import BLOCK, WARP, Homes, Launch, SerialKernel, Target, Walk, parts
-from nbgraph.loops.nest import Access, Load, Nest
+from nbgraph.loops.nest import Nest
 from nbgraph.loops.template import Arguments, generalise
 
 _TURNS_AT_A_TIME = 4
@@ -26,9 +26,7 @@ def other_axes(nest: Nest) -> tuple[int, ...]:
 
 def following_from_destination(nest: Nest) -> set[int]:
     """The values that a store of this nest might change."""
-    found = {
-        index for index, load in nest.loads.items() if nest.accesses[load.access].buffer == nest.destination.buffer
-    }
+    found = {load for load in nest.loads if nest.source_of(load).buffer == nest.destination.buffer}
     for index, op in enumerate(nest.body):
         if found.intersection(op.operands):
             found.add(index)
@@ -37,11 +35,4 @@ def following_from_destination(nest: Nest) -> set[int]:
 
 def carried_load(nest: Nest) -> int | None:
     """The load that reads just what the turn before has stored."""
-    (store,), destination = nest.stores, nest.destination
-    if len(nest.serial) != 1 or store.shift is not None:
-        return None
-    before = Access(destination.buffer, destination.offset - destination.strides[nest.serial[0]], destination.strides)
-    if before not in nest.accesses:
-        return None
-    load = Load(nest.body[store.value].dtype, nest.accesses.index(before))
-    return nest.body.index(load) if load in nest.body else None
+    return next((load for load, _ in nest.carried()), None)
