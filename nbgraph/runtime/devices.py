@@ -5,9 +5,8 @@ CUDA is an extra, which only a program that uses it imports.
 
 from nbgraph.backends.cpu import strategy
 from nbgraph.graph import Device
-from nbgraph.loops.chunking import Chunks, split_reductions
+from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.product import find_contraction
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording, record
 from nbgraph.runtime.stepping import needs_stepping, record_stepped
@@ -24,10 +23,8 @@ def chunks_on(device: Device) -> Chunks:
 
 def split_on(device: Device, nest: Nest, scratch: int) -> tuple[list[Nest], int]:
     """The nests that the device runs in place of this one, and the bytes that they need of the buffer `scratch`."""
-    if not (nest.serial or find_contraction(nest)):
-        return split_reductions(nest, chunks_on(device), scratch)
     if device.kind == "cpu":
-        return ([nest], 0) if nest.serial else split_reductions(nest, strategy.product_chunks, scratch)
+        return strategy.split(nest, scratch)
     from nbgraph.runtime import cuda
 
     return cuda.split_on(device, nest, scratch)

@@ -26,8 +26,9 @@ from nbgraph.backends.cpu.strategy.product import product_chunks, product_launch
 from nbgraph.backends.cpu.strategy.rows import row_launch
 from nbgraph.backends.cpu.strategy.thin import thin_launch
 from nbgraph.backends.cpu.target import Target
+from nbgraph.loops.chunking import split_reductions
 from nbgraph.loops.narrowing import narrow_reductions
-from nbgraph.loops.nest import Nest, cost
+from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_contraction
 from nbgraph.loops.unrolling import LARGEST_UNROLLED_COST, unroll_inner_axes, unroll_short_rows
 
@@ -50,7 +51,7 @@ __all__ = [
     "Width",
     "chunks",
     "launch_of",
-    "product_chunks",
+    "split",
     "staged_lines",
 ]
 
@@ -83,6 +84,11 @@ def _written_out(nest: Nest) -> Nest:
     if nest.reductions and volume <= _LONGEST_UNROLLED and volume * nest.body_cost <= LARGEST_UNROLLED_COST:
         return unroll_short_rows(unroll_inner_axes(nest))
     return unroll_short_rows(nest, _LONGEST_UNROLLED)
+
+
+def split(nest: Nest, scratch: int) -> tuple[list[Nest], int]:
+    """Nests that do the same with work for more threads, and the bytes that they need of the buffer `scratch`."""
+    return split_reductions(nest, product_chunks if find_contraction(nest) else chunks, scratch)
 
 
 def chunks(rows: int, length: int, walks_columns: bool) -> int:

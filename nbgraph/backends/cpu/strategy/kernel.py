@@ -1,16 +1,13 @@
 """All that decides a kernel's machine code, as hashable data, and the numbers with which it is launched."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from nbgraph.loops.nest import Nest
 from nbgraph.loops.phases import Phase
 from nbgraph.loops.product import Contraction, ThinProduct
-from nbgraph.loops.template import Argument, Arguments, Template, is_baked
+from nbgraph.loops.template import Argument, Template
 
 KEPT_BYTES = 32 << 10
 """The most that a value takes of the stack while it is kept between phases."""
@@ -149,27 +146,3 @@ class Launch(NamedTuple):
 def staged_lines(itemsize: int) -> int:
     """The elements of a transposed operand's tile across the lanes: a few of its cache lines."""
     return 256 // max(itemsize, 4)
-
-
-def even_part(extent: int, most: float, multiple: int = 1) -> int:
-    """The size, at most about `most`, that divides an extent most evenly."""
-    size = -(-extent // math.ceil(extent / max(most, 1)))
-    return size + -size % multiple
-
-
-def tiled(
-    nest: Nest, sizes: Mapping[int, int], arguments: Arguments, least: Mapping[int, int] = {}
-) -> tuple[tuple[Tile, ...], int]:
-    """The tiles with these sizes, in this order, and the number of tasks that they make."""
-    tiles: list[Tile] = []
-    tasks = 1
-    for axis, size in sizes.items():
-        count = (nest.extents[axis] - least.get(axis, 1)) // size + 1
-        if count == 1 and is_baked(nest, axis):
-            tiles.append(Tile(axis, None, None))
-        else:
-            is_outermost = all(tile.size is None for tile in tiles)
-            words = arguments.add(size), None if is_outermost else arguments.add(count)
-            tiles.append(Tile(axis, *words, least.get(axis, 1)))
-        tasks *= count
-    return tuple(tiles), tasks

@@ -13,10 +13,9 @@ from nbgraph.backends.cpu.strategy.kernel import (
     StripKernel,
     Width,
     any_extent,
-    even_part,
-    tiled,
 )
 from nbgraph.backends.cpu.strategy.prepacking import Constants, prepacked
+from nbgraph.backends.cpu.strategy.tasks import batch_sizes, even_part, tiled
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import Contraction
@@ -187,12 +186,8 @@ def _task(
         panels = min(panels, fitting, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows)))
     fewest = -(-n // (panels * strips.columns))
     height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
-    sizes, room = {product.n: width, product.m: height}, batches * min(TASK_WORK / work, 1 / wanted)
-    for axis in reversed(range(nest.rows)):
-        if axis not in sizes:
-            sizes = {axis: even_part(nest.extents[axis], room), **sizes}
-            room /= nest.extents[axis]
-    return sizes
+    batch = batch_sizes(nest, (product.m, product.n), batches * min(TASK_WORK / work, 1 / wanted))
+    return batch | {product.n: width, product.m: height}
 
 
 def _after(nest: Nest, axis: int) -> range:

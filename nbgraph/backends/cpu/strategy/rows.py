@@ -19,11 +19,10 @@ from nbgraph.backends.cpu.strategy.kernel import (
     Launch,
     RowKernel,
     Width,
-    even_part,
     staged_lines,
-    tiled,
 )
 from nbgraph.backends.cpu.strategy.model import Model
+from nbgraph.backends.cpu.strategy.tasks import even_part, tiled
 from nbgraph.backends.cpu.strategy.widths import MOST_LINES, inner_loop, width_of
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Load, Nest, Store
@@ -135,12 +134,29 @@ def _launch(
     loops = tuple(inner_loop(model, phase, across) for phase in chosen)
 
     work = model.instructions(across) * target.vector_bytes / 4
-    room = TASK_WORK * nest.row_count / work
-    room /= nest.volume(nest.serial)
+    is_banded = across is not None and width is not None and _gains_by_bands(nest, chosen, across, width)
+    sizes, least, staged = _task(model, across, width, work, is_banded=is_banded, is_paired=is_paired)
+    walks_whole_rows = across is not None and nest.extents[across] > 4 * model.lanes
+    if carried and (across is None or model.shuffling(nest.stores, across) or not walks_whole_rows):
+        sizes[serial[0]] = sizes.pop(serial[0])
+    else:
+        carried = ()
+
+    arguments = Arguments([0] * given)
+    tiles, tasks = tiled(nest, sizes, arguments, least)
+    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded, is_paired)
+    return Launch(kernel, tuple(arguments[given:]), tasks, work)
+
+
+def _task(
+    model: Model, across: int | None, width: Width | None, work: float, *, is_banded: bool, is_paired: bool
+) -> tuple[dict[int, int], dict[int, int], tuple[int, ...]]:
+    """Its size along each row axis, outermost first; the least that it may be there; and the loads that it stages."""
+    nest = model.nest
+    room = TASK_WORK * nest.row_count / work / nest.volume(nest.serial)
     sizes: dict[int, int] = {}
     least: dict[int, int] = {}  # so that no vector backs up into another task
     staged: tuple[int, ...] = ()
-    is_banded = across is not None and width is not None and _gains_by_bands(nest, chosen, across, width)
     if across is not None and width:
         down, staged = model.staged(across) if width.backs_up else (0, ())
         most = STAGED_LENGTH if staged else BANDED_COLUMNS if is_banded else room
@@ -160,13 +176,4 @@ def _launch(
             multiple = 2 if is_paired and axis == nest.rows - 2 else 1
             sizes = {axis: even_part(nest.extents[axis], room, multiple), **sizes}
             room /= sizes[axis]
-    walks_whole_rows = across is not None and nest.extents[across] > 4 * model.lanes
-    if carried and (across is None or model.shuffling(nest.stores, across) or not walks_whole_rows):
-        sizes[serial[0]] = sizes.pop(serial[0])
-    else:
-        carried = ()
-
-    arguments = Arguments([0] * given)
-    tiles, tasks = tiled(nest, sizes, arguments, least)
-    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded, is_paired)
-    return Launch(kernel, tuple(arguments[given:]), tasks, work)
+    return sizes, least, staged

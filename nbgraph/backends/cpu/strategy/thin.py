@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from nbgraph.backends.cpu.strategy.kernel import TASK_WORK, THIN_BYTES, Launch, ThinKernel, Width, even_part, tiled
+from nbgraph.backends.cpu.strategy.kernel import TASK_WORK, THIN_BYTES, Launch, ThinKernel, Width
+from nbgraph.backends.cpu.strategy.tasks import batch_sizes, even_part, tiled
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Nest
 from nbgraph.loops.product import find_thin_product
@@ -34,12 +35,8 @@ def thin_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target, th
     batches = nest.row_count // (n * vectors)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, work / TASK_WORK)
     share = max(n * batches / wanted, _LONG_RUN_BYTES // 2 // itemsize if is_across else 1)
-    sizes = {product.n: even_part(n, min(share, THIN_BYTES // itemsize), lanes)}
-    room = batches / wanted
-    for axis in reversed(range(nest.rows)):
-        if axis not in (product.m, product.n):
-            sizes = {axis: even_part(nest.extents[axis], room), **sizes}
-            room /= nest.extents[axis]
+    sizes = batch_sizes(nest, (product.m, product.n), batches / wanted)
+    sizes[product.n] = even_part(n, min(share, THIN_BYTES // itemsize), lanes)
 
     arguments = Arguments()
     template = generalise(nest, homes, arguments)

@@ -1,5 +1,7 @@
 """How a GPU should run a nest: which threads share a row, what each holds in registers, and what cuBLAS does."""
 
+from functools import partial
+
 from nbgraph.backends.cuda.strategy.gemm import Gemm, gemms_of, split_product
 from nbgraph.backends.cuda.strategy.kernel import BLOCK, Homes, Launch, Target
 from nbgraph.backends.cuda.strategy.rows import row_launch
@@ -7,8 +9,9 @@ from nbgraph.backends.cuda.strategy.scans import split_scan
 from nbgraph.backends.cuda.strategy.scatters import split_scatter
 from nbgraph.backends.cuda.strategy.serial import serial_launch
 from nbgraph.backends.cuda.strategy.tiles import product_launch, transpose_launch
+from nbgraph.loops.chunking import split_reductions
 from nbgraph.loops.nest import Nest
-from nbgraph.loops.product import find_product
+from nbgraph.loops.product import find_contraction, find_product
 from nbgraph.loops.unrolling import unroll_short_rows
 
 __all__ = ["Gemm", "Homes", "Launch", "Target", "chunks", "launches_of", "split"]
@@ -37,6 +40,8 @@ def split(target: Target, nest: Nest, scratch: int) -> tuple[list[Nest], int]:
         return split_scatter(nest, target, scratch)
     if nest.serial:
         return split_scan(nest, target), 0
+    if not find_contraction(nest):
+        return split_reductions(nest, partial(chunks, target), scratch)
     product = find_product(nest)
     return split_product(nest, product, scratch) if product else ([nest], 0)
 
