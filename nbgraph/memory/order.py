@@ -13,6 +13,10 @@ from nbgraph.memory.layout import Layout, contiguous_strides
 Order = tuple[int, ...]
 
 
+def c_order(shape: Sequence[object]) -> Order:
+    return tuple(range(len(shape)))
+
+
 @functools.cache
 def inverse(order: Order) -> Order:
     return tuple(sorted(range(len(order)), key=order.__getitem__))

@@ -9,10 +9,10 @@ import numpy as np
 from nbgraph import graph
 from nbgraph.errors import DTypeError, InternalError, ShapeError
 from nbgraph.graph import Shape, Type
-from nbgraph.loops.scalars import CAST
-from nbgraph.loops.tensors import Map, Tensor, View
+from nbgraph.loops.building import copied
+from nbgraph.loops.tensors import View
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, inverse
+from nbgraph.memory.order import Order, c_order
 
 DTYPES = tuple(map(np.dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()))  # noqa: SIM905
 _CANONICAL = {dtype: dtype for dtype in DTYPES}
@@ -96,10 +96,14 @@ class ViewPrimitive(Primitive):
     def view(self, result: Type, layout: Layout) -> Layout | None:
         """Where the result lies in the operand's memory, or `None` if it takes a copy."""
 
-    def lower(self, result: Type, order: Order, *operands: View) -> View:
-        source = operands[0]
+    def placed(self, result: Type, source: View) -> tuple[View, Layout]:
+        """The operand, or a copy if the view takes one, and where the result lies in that."""
         while (layout := self.view(result, source.layout)) is None:
             source = copied(source, c_order(source.layout.shape))
+        return source, layout
+
+    def lower(self, result: Type, order: Order, *operands: View) -> View:
+        source, layout = self.placed(result, operands[0])
         return View(source.base, layout)
 
 
@@ -108,31 +112,6 @@ if TYPE_CHECKING:
     Value = graph.Value[Primitive]
 else:  # calling a subscripted class costs more than the node itself
     Node, Value = graph.Node, graph.Value
-
-
-def c_order(shape: Sequence[object]) -> Order:
-    return tuple(range(len(shape)))
-
-
-def arranged(view: View, axes: Sequence[int]) -> View:
-    layout = view.layout.select_axes(axes)
-    return view if layout is view.layout else View(view.base, layout)
-
-
-def restored(tensor: Tensor, order: Order) -> View:
-    """A tensor that was computed with its axes in this order, with each back in its place."""
-    return arranged(tensor.whole(), inverse(order))
-
-
-def mapped(function: str, dtype: np.dtype, order: Order, *operands: View) -> View:
-    if len(order) < 2 or order == c_order(order):
-        return Map(operands[0].layout.shape, dtype, operands, function).whole()
-    views = tuple(arranged(operand, order) for operand in operands)
-    return restored(Map(views[0].layout.shape, dtype, views, function), order)
-
-
-def copied(view: View, order: Order) -> View:
-    return mapped(CAST, view.layout.dtype, order, view)
 
 
 def agreed(user: str, shapes: Sequence[Shape]) -> Shape:

@@ -8,13 +8,14 @@ import numpy as np
 
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.graph import Type
+from nbgraph.loops.building import arranged, mapped, restored
 from nbgraph.loops.numbers import INT64
 from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.scalars import CAST, FUNCTIONS
 from nbgraph.loops.tensors import Fold, Join, View
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, common_order, joined_order, own_order
-from nbgraph.primitives.base import Primitive, agreed, arranged, broadcast_shape, listed, mapped, restored
+from nbgraph.primitives.base import Primitive, agreed, broadcast_shape, listed
 
 
 def _one_dtype(user: str, operands: tuple[Type, ...], kinds: str = "biuf") -> np.dtype:

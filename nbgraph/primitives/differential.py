@@ -8,11 +8,12 @@ import numpy as np
 
 from nbgraph.errors import GraphError
 from nbgraph.graph import Type
+from nbgraph.loops.building import mapped
 from nbgraph.loops.scalars import ABSORBING
 from nbgraph.loops.tensors import View
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
-from nbgraph.primitives.base import SHAPE, Node, Primitive, Provisional, Role, Value, ViewPrimitive, mapped
+from nbgraph.primitives.base import SHAPE, Node, Primitive, Provisional, Role, Value, ViewPrimitive
 from nbgraph.primitives.compute import Elementwise
 from nbgraph.primitives.interpreter import interpret
 from nbgraph.primitives.sources import Constant

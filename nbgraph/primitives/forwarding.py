@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbgraph.graph import Type
+from nbgraph.loops.building import copied
 from nbgraph.loops.tensors import View
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order
-from nbgraph.primitives.base import DATA, ORDER, Role, ViewPrimitive, copied
+from nbgraph.primitives.base import DATA, ORDER, Role, ViewPrimitive
 
 
 @dataclass(frozen=True)

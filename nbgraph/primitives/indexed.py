@@ -12,25 +12,13 @@ import numpy as np
 
 from nbgraph.errors import DTypeError
 from nbgraph.graph import Type
+from nbgraph.loops.building import arranged, copied, mapped, restored, uniform
 from nbgraph.loops.numbers import INT64
 from nbgraph.loops.scalars import CAST, FUNCTIONS, LOCATE
 from nbgraph.loops.tensors import Blank, Pick, Position, Uniform, View, Write
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, common_order, dense, own_order
-from nbgraph.primitives.base import (
-    DATA,
-    ORDER,
-    Primitive,
-    Role,
-    ViewPrimitive,
-    agreed,
-    arranged,
-    c_order,
-    copied,
-    mapped,
-    restored,
-)
-from nbgraph.primitives.sources import Full
+from nbgraph.memory.order import Order, c_order, common_order, dense, own_order
+from nbgraph.primitives.base import DATA, ORDER, Primitive, Role, ViewPrimitive, agreed
 
 
 @dataclass(frozen=True)
@@ -72,13 +60,9 @@ class _Indexed(Primitive):
         return np.array(viewed[(*key, ...)])
 
     def _viewed(self, x: View) -> tuple[View, Layout]:
-        """The operand, or a copy if the view takes one, and where the view lies in that."""
         if self.view is None:
             return x, x.layout
-        result = self.view.infer(Type(x.layout.shape, x.layout.dtype))
-        while (layout := self.view.view(result, x.layout)) is None:
-            x = copied(x, c_order(x.layout.shape))
-        return x, layout
+        return self.view.placed(self.view.infer(Type(x.layout.shape, x.layout.dtype)), x)
 
     def _located(self, layout: Layout, indices: tuple[View, ...]) -> tuple[Layout, View]:
         """The place if every index were 0, and how many bytes from there each element really lies."""
@@ -117,7 +101,7 @@ class Take(_Indexed):
         x, layout = self._viewed(operands[0])
         if isinstance(x.base, Uniform) or not layout.size:
             number = x.base.value if isinstance(x.base, Uniform) else result.dtype.type(0)
-            return copied(Full.of(number).lower(result, order), order)
+            return copied(uniform(number, result.extents), order)
         first, shift = self._located(layout, operands[1:])
         views = arranged(View(x.base, first), order), arranged(shift, order)
         return restored(Pick(views[0].layout.shape, result.dtype, views), order)

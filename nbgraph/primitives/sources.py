@@ -7,9 +7,10 @@ import numpy as np
 
 from nbgraph.errors import GraphError, InternalError
 from nbgraph.graph import Type
-from nbgraph.loops.tensors import Blank, Given, Uniform, View
+from nbgraph.loops.building import uniform
+from nbgraph.loops.tensors import Blank, Given, View
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, dense
+from nbgraph.memory.order import Order
 from nbgraph.primitives.base import Primitive
 
 
@@ -102,8 +103,7 @@ class Full(Primitive):
         return np.broadcast_to(self.value, self.type.extents)
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
-        number = Uniform((), result.dtype, (), self.value)
-        return View(number, dense((), result.dtype)._with(result.extents, (0,) * len(result.shape), 0))
+        return uniform(self.value, result.extents)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import numpy as np
 
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.graph import Shape, Type
+from nbgraph.loops.building import arranged, copied, mapped, restored, uniform
 from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.tensors import Fold, Join, View
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, dense, inverse
 from nbgraph.memory.views import view_from
-from nbgraph.primitives.base import Primitive, arranged, copied, listed, mapped, restored
-from nbgraph.primitives.sources import Full
+from nbgraph.primitives.base import Primitive, listed
 
 Pair = tuple[int, int]
 """Along the height, and along the width."""
@@ -71,16 +71,12 @@ class Sliding:
         return View(images.base, self._windows(images.layout.select_axes(inverse(order)), kernel))
 
 
-def _filled(number: float, shape: tuple[int, ...], dtype: np.dtype) -> View:
-    return Full.of(np.asarray(number, dtype)).lower(Type(shape, dtype), ())
-
-
 def _padded(view: View, axis: int, width: int, fill: float) -> View:
     if not width:
         return view
     shape, dtype = view.layout.shape, view.layout.dtype
     before, after = shape[:axis], shape[axis + 1 :]
-    margin = _filled(fill, (*before, width, *after), dtype)
+    margin = uniform(dtype.type(fill), (*before, width, *after))
     return Join((*before, shape[axis] + 2 * width, *after), dtype, (margin, view, margin), axis).whole()
 
 
@@ -224,5 +220,5 @@ class AvgPool2d(_Pool):
         return self._reduced("sum", operands[0]) / math.prod(self.kernel)
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
-        count = _filled(math.prod(self.kernel), result.extents, result.dtype)
+        count = uniform(result.dtype.type(math.prod(self.kernel)), result.extents)
         return mapped("divide", result.dtype, order, self._folded("sum", order, operands[0]), count)

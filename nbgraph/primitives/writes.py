@@ -8,13 +8,14 @@ import numpy as np
 
 from nbgraph.errors import ShapeError
 from nbgraph.graph import Type
+from nbgraph.loops.building import arranged, copied, mapped, uniform
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.loops.scalars import CAST
 from nbgraph.loops.tensors import View, Write
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, own_order
-from nbgraph.primitives.base import DATA, ORDER, Primitive, Role, arranged, broadcast_shape, c_order, copied, mapped
-from nbgraph.primitives.sources import Constant, Full
+from nbgraph.memory.order import Order, c_order, own_order
+from nbgraph.primitives.base import DATA, ORDER, Primitive, Role, broadcast_shape
+from nbgraph.primitives.sources import Constant
 
 
 def _must_grow_to(user: str, role: str, part: Type, whole: Type) -> None:
@@ -53,16 +54,12 @@ class AddUpdate(Primitive):
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         dest, delta = operands[0], _stretched(operands[1], result.extents)
-
-        def number(value: np.generic) -> View:
-            return Full.of(value, result.extents).lower(result, order)
-
         terms = [
-            x if factor == 1 else mapped("multiply", result.dtype, order, number(factor), x)
+            x if factor == 1 else mapped("multiply", result.dtype, order, uniform(factor, result.extents), x)
             for factor, x in ((self.alpha, dest), (self.beta, delta))
             if factor
         ]
-        total, *others = [*terms, number(self.bias)] if self.bias or not terms else terms
+        total, *others = [*terms, uniform(self.bias, result.extents)] if self.bias or not terms else terms
         for term in others:
             total = mapped("add", result.dtype, order, total, term)
         target = arranged(dest, order)

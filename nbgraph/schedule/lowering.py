@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 
 from nbgraph.graph import nodes_of
+from nbgraph.loops.building import copied
 from nbgraph.loops.tensors import Alias, Blank, Computed, Produced, Run, Successor, Tensor, Uniform, View, Write
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, dense, own_order
+from nbgraph.memory.order import Order, c_order, dense, own_order
 from nbgraph.primitives import (
     AddUpdate,
     Assign,
@@ -27,7 +28,6 @@ from nbgraph.primitives import (
     ViewPrimitive,
     Window,
 )
-from nbgraph.primitives.base import c_order, copied
 from nbgraph.primitives.windows import CHANNELS_LAST
 from nbgraph.schedule.images import with_channels_last
 from nbgraph.schedule.nesting import Nested, Schedule, nested

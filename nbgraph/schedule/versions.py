@@ -9,11 +9,11 @@ afterwards, and gets a snapshot of the part that it reads.
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from nbgraph.loops.building import copied
 from nbgraph.loops.tensors import Alias, Given, Map, Pick, Successor, Tensor, View, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import own_order
 from nbgraph.memory.views import may_share
-from nbgraph.primitives.base import copied
 from nbgraph.schedule.groups import Term
 from nbgraph.schedule.positions import locate
 

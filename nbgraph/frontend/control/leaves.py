@@ -17,9 +17,9 @@ from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, common_order
+from nbgraph.memory.order import Order, c_order, common_order
 from nbgraph.primitives import Full, Reshape, Value
-from nbgraph.primitives.base import c_order, supported
+from nbgraph.primitives.base import supported
 
 _NUMBERS = (bool, int, float)
 

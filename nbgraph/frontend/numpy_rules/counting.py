@@ -14,8 +14,8 @@ from nbgraph.frontend.numpy_rules.positions import counting, extent_of, filled, 
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, implements
 from nbgraph.frontend.numpy_rules.shapes import stack, transpose
 from nbgraph.loops.numbers import BOOL, INT64
+from nbgraph.memory.order import c_order
 from nbgraph.primitives import Copy, Cumulate, Put
-from nbgraph.primitives.base import c_order
 
 _FLOAT64: np.dtype = np.dtype(np.float64)
 

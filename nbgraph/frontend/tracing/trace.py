@@ -29,7 +29,7 @@ from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, dense
+from nbgraph.memory.order import Order, c_order, dense
 from nbgraph.primitives import (
     Assign,
     Broadcast,
@@ -43,7 +43,7 @@ from nbgraph.primitives import (
     Value,
     ViewPrimitive,
 )
-from nbgraph.primitives.base import c_order, supported
+from nbgraph.primitives.base import supported
 from nbgraph.runtime.arrays import AnyArray, layout_of
 
 _thread = threading.local()

@@ -21,10 +21,9 @@ from nbgraph.frontend.tracing.recipes import Form, recipe_for
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
-from nbgraph.memory.order import Order, dense, own_order
+from nbgraph.memory.order import Order, c_order, dense, own_order
 from nbgraph.memory.views import view_from
 from nbgraph.primitives import Broadcast, Full, Index, Primitive, Put, Reshape, Take, Transpose, Value
-from nbgraph.primitives.base import c_order
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
