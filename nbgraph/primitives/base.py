@@ -114,6 +114,10 @@ else:  # calling a subscripted class costs more than the node itself
     Node, Value = graph.Node, graph.Value
 
 
+def with_roles(node: Node) -> list[tuple[Role, Value]]:
+    return list(zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True))
+
+
 def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
     """The one shape that all of these describe."""
     if shapes.count(shapes[0]) == len(shapes):

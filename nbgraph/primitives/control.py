@@ -5,7 +5,7 @@ but those that only say what the node comes after.
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,10 @@ class Body:
     @property
     def roots(self) -> tuple[Value, ...]:
         return (*self.outputs, *self.effects)
+
+    def rewritten(self, values: Mapping[Value, Value]) -> "Body":
+        """With what has become of each of its roots."""
+        return Body(self.inputs, *(tuple(map(values.__getitem__, roots)) for roots in (self.outputs, self.effects)))
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         given = dict(zip(map(Value, self.inputs), arrays, strict=True))
@@ -129,13 +133,13 @@ class Scan(Control):
         return self.carries + self.sliced
 
     def turns(self, *operands: Type) -> int | None:
-        lengths = {self.length, *(x.shape[0] for x in operands[self.carries : self.carries + self.sliced])} - {None}
+        lengths = {self.length, *(x.shape[0] for x in operands[self.carries : self.varying])} - {None}
         if len(lengths) > 1:
             raise ShapeError(f"scan: xs and length must agree on the number of steps, but give {sorted(lengths)}")  # type: ignore[type-var]
         return next(iter(lengths), None)
 
     def input_types(self, *operands: Type) -> tuple[Type, ...]:
-        rows = range(self.carries, self.carries + self.sliced)
+        rows = range(self.carries, self.varying)
         return tuple(Type(x.shape[1:], x.dtype) if at in rows else x for at, x in enumerate(operands[: self.reads]))
 
     def made(self, *operands: Type) -> tuple[Type, ...]:
@@ -143,7 +147,7 @@ class Scan(Control):
         return tuple(Type((turns, *y.type.shape), y.type.dtype) for y in self.bodies[0].outputs[self.carries :])
 
     def _run(self, operands: list[np.ndarray]) -> Sequence[np.ndarray]:
-        types, end = [Type(x.shape, x.dtype) for x in operands], self.carries + self.sliced
+        types, end = [Type(x.shape, x.dtype) for x in operands], self.varying
         state, rows = operands[: self.carries], []
         for turn in range(self.turns(*types) or 0)[:: -1 if self.is_backwards else 1]:
             taken = [x[turn, ...] for x in operands[self.carries : end]]

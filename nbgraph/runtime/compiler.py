@@ -17,8 +17,16 @@ from nbgraph.runtime.devices import chunks_on, recording_of, split_on
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.schedule import Output, Program, Request, schedule
-from nbgraph.schedule.updates import updates_before
-from nbgraph.transforms import Stages, assign_in_bodies, cut_into_stages, first_unknown, prune, simplify, specialise
+from nbgraph.transforms import (
+    Stages,
+    assign_in_bodies,
+    cut_into_stages,
+    first_unknown,
+    prune,
+    simplify,
+    specialise,
+    updates_before,
+)
 from nbgraph.transforms.control import Pass
 
 

@@ -12,7 +12,7 @@ from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.scalars import MULTIPLY_ADD
 from nbgraph.loops.tensors import Fold, Join, Map, Pick, Tensor, View, Write
 from nbgraph.memory.layout import coalesce
-from nbgraph.schedule.groups import Applied, Chosen, Fetched, Form, Number, Reduced, Term
+from nbgraph.schedule.groups import Applied, Chosen, Fetched, Form, Known, Reduced, Term
 from nbgraph.schedule.positions import Affine, Box, coordinates, indices, locate
 
 _LONGEST_UNROLLED = 16
@@ -132,9 +132,9 @@ class Expansion:
     def _unroll(self, fold: Fold) -> Form:
         reduction = REDUCTIONS[fold.reduction]
         if reduction.finds_index:
-            return Number(INT64.type(0))
+            return Known(INT64.type(0))
         function = MULTIPLY_ADD if reduction.name == "dot" else reduction.function
-        form: Form = Number(fold.dtype.type(reduction.identity(fold.dtype)))
+        form: Form = Known(fold.dtype.type(reduction.identity(fold.dtype)))
         first = self.index * fold.length
         for step in range(fold.length):
             operands = self._elements(fold.operands, first + step)

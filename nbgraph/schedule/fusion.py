@@ -13,7 +13,7 @@ from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.scalars import CAST, cost_of
 from nbgraph.loops.tensors import Computed, Fold, Join, Map, Position, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled
-from nbgraph.schedule.groups import Applied, Group, Number, Term
+from nbgraph.schedule.groups import Applied, Group, Known, Term
 from nbgraph.schedule.repetition import Repetition
 
 _STORING_AN_ELEMENT = 4
@@ -42,7 +42,7 @@ def fuse(
         if not isinstance(tensor, Computed):
             for term in terms:
                 if type(tensor) is Uniform:
-                    term.form = Number(tensor.value, tensor in repetition.variables)
+                    term.form = Known(tensor.value, tensor in repetition.variables)
                 elif type(tensor) is Position:
                     term.tensor = None
             continue

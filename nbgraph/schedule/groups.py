@@ -30,7 +30,7 @@ class Term:
     must_load: bool = False
 
 
-class Number(NamedTuple):
+class Known(NamedTuple):
     value: np.generic
     is_variable: bool = False  # an argument of the kernel, and no part of its code
     operands: tuple[()] = ()
@@ -64,7 +64,7 @@ class Fetched(NamedTuple):
     operands: tuple[Term, ...]
 
 
-Form = Number | Applied | Reduced | Chosen | Fetched
+Form = Known | Applied | Reduced | Chosen | Fetched
 
 
 @dataclass(eq=False)

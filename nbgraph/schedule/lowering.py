@@ -161,7 +161,7 @@ class Lowered:
         """What `_add` comes to for an operator that only makes one new tensor, as most do."""
         node, operands = value.node, list(map(self.views.__getitem__, value.node.inputs))
         primitive, (result,), makers = node.operation, node.types, self.makers
-        if self.versions.apply:
+        if self.versions.has_writes:
             operands = list(map(self.versions.readable, operands))
         if order is None:
             order = primitive.order(result, *[layout for _, layout in operands])

@@ -11,7 +11,7 @@ from nbgraph.loops.nest import Access, Apply, Literal, Nest, NestBuilder, Reduce
 from nbgraph.loops.numbers import INT64
 from nbgraph.loops.scalars import CAST, FROM_BITS
 from nbgraph.loops.tensors import Tensor
-from nbgraph.schedule.groups import Applied, Chosen, Fetched, Group, Number, Reduced, Term
+from nbgraph.schedule.groups import Applied, Chosen, Fetched, Group, Known, Reduced, Term
 from nbgraph.schedule.positions import Affine, Box
 
 
@@ -74,10 +74,10 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
             assert form.source.tensor is not None
             dtype = form.source.tensor.dtype
             value = builder.load(dtype, access(form.source.tensor, form.source.position), *operands)
-        elif isinstance(form, Number) and form.is_variable:
+        elif isinstance(form, Known) and form.is_variable:
             dtype, bits = form.value.dtype, int.from_bytes(form.value.tobytes(), sys.byteorder, signed=True)
             value = builder.add(Apply(dtype, FROM_BITS, (builder.load(INT64, access(None, Affine(bits))),)))
-        elif isinstance(form, Number):
+        elif isinstance(form, Known):
             value, dtype = builder.add(Literal.of(form.value)), form.value.dtype
         elif isinstance(form, Reduced):
             reduced = tuple(sorted(map(axes.index, form.loop.steps)))

@@ -20,7 +20,7 @@ def schedule(request: Request) -> Program:
         updates, versions = Updates(lowered), lowered.versions
         on = {device: request.chunks(device) for device in set(lowered.devices.values())}
         chunks = {tensor: on[lowered.devices[node]] for tensor, node in lowered.makers.items()}
-        permissions = [rules.allow_inlining for rules in (updates, versions) if rules.apply]
+        permissions = [rules.allow_inlining for rules in (updates, versions) if rules.has_writes]
         works = Works(lowered, fuse(chunks, lowered.required, permissions))
         updates.put_after_direct_readers(works.all)
         versions.put_after_readers(works.all)

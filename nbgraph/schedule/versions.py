@@ -35,7 +35,7 @@ class Versions:
         self._saved: dict[View, View] = {}
 
     @property
-    def apply(self) -> bool:
+    def has_writes(self) -> bool:
         return bool(self._ends)
 
     def note(self, successor: Successor, step: Tensor) -> None:

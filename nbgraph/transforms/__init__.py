@@ -3,8 +3,9 @@
 from nbgraph.transforms.control import assign_in_bodies
 from nbgraph.transforms.pruning import prune
 from nbgraph.transforms.simplify import simplify
-from nbgraph.transforms.specialise import can_decide, deciding_inputs, specialise, static_value
-from nbgraph.transforms.staging import Stages, cut_into_stages, first_unknown
+from nbgraph.transforms.specialise import can_decide, deciding_inputs, first_unknown, specialise, static_value
+from nbgraph.transforms.staging import Stages, cut_into_stages
+from nbgraph.transforms.updates import updates_before
 
 __all__ = [
     "Stages",
@@ -17,4 +18,5 @@ __all__ = [
     "simplify",
     "specialise",
     "static_value",
+    "updates_before",
 ]

@@ -31,14 +31,10 @@ from nbgraph.primitives import (
 Pass = Callable[[Sequence[Value]], Rewritten[Primitive]]
 
 
-def transformed(body: Body, values: Rewritten[Primitive]) -> Body:
-    return Body(body.inputs, *(tuple(map(values.__getitem__, roots)) for roots in (body.outputs, body.effects)))
-
-
 def assign_in_bodies(outputs: Sequence[Value], simplify: Pass | None) -> Rewritten[Primitive]:
     def finished(body: Body) -> Body:
-        body = transformed(body, assign_in_bodies(body.roots, simplify))
-        return body if simplify is None else transformed(body, simplify(body.roots))
+        body = body.rewritten(assign_in_bodies(body.roots, simplify))
+        return body if simplify is None else body.rewritten(simplify(body.roots))
 
     def rule(node: Node) -> Sequence[Value] | None:
         if not isinstance(control := node.operation, Control):
@@ -83,8 +79,8 @@ def _counting(scan: Scan, node: Node) -> Body:
     def apply(primitive: Primitive, *operands: Value) -> Value:
         return Value(Node(primitive, operands, source))
 
-    rows = body.inputs[carries : carries + scan.sliced]
-    xs = _inputs([value.type for value in node.inputs[carries : carries + scan.sliced]], source)
+    rows = body.inputs[carries : scan.varying]
+    xs = _inputs([value.type for value in node.inputs[carries : scan.varying]], source)
     *ys, left = _inputs([*node.types[carries:-1], Type((), INT64)], source)
 
     def count(step: int) -> Value:
@@ -92,7 +88,7 @@ def _counting(scan: Scan, node: Node) -> Body:
 
     turn = count(-1) if scan.is_backwards else Value(left)
     taken = {row: Node(Take(1), [Value(x), turn], source) for row, x in zip(rows, xs, strict=True)}
-    body = transformed(body, rewrite(body.roots, [taken.get]))
+    body = body.rewritten(rewrite(body.roots, [taken.get]))
 
     # What is stacked is put before any carry changes or, if it is a new carry, read from where that then lies.
     news, results = body.outputs[:carries], list(zip(ys, body.outputs[carries:], strict=True))
@@ -100,6 +96,4 @@ def _counting(scan: Scan, node: Node) -> Body:
     state = _assigned(body.inputs[:carries], news, source)
     puts |= {y: apply(Put(1), Value(y), state[news.index(x)], turn) for y, x in results if x in news}
     state += *_assigned(ys, [puts[y] for y in ys], source), turn if scan.is_backwards else count(1)
-    return Body(
-        (*body.inputs[:carries], *ys, left, *xs, *body.inputs[carries + scan.sliced :]), tuple(state), body.effects
-    )
+    return Body((*body.inputs[:carries], *ys, left, *xs, *body.inputs[scan.varying :]), tuple(state), body.effects)

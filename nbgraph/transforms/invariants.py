@@ -5,7 +5,6 @@ import dataclasses
 from nbgraph.graph import nodes_of, rewrite
 from nbgraph.loops.scalars import cost_of
 from nbgraph.primitives import Body, Copy, Elementwise, Input, Node, Scan, Value, ViewPrimitive, While
-from nbgraph.transforms.control import transformed
 
 _LOOPS = (Scan, While)
 _WORTH_STORING = 8
@@ -23,7 +22,7 @@ def hoist_invariants(node: Node) -> Node | None:
     loop = node.operation
     if not isinstance(loop, _LOOPS):
         return None
-    (body,), changing = loop.bodies, loop.carries + (loop.sliced if isinstance(loop, Scan) else 0)
+    (body,), changing = loop.bodies, loop.varying
     outside = dict(zip(body.inputs[changing:], node.inputs[changing:], strict=False))
     invariant: dict[Node, None] = dict.fromkeys(outside)
     for each in nodes_of(body.roots):
@@ -36,7 +35,7 @@ def hoist_invariants(node: Node) -> Node | None:
         return None
     before = rewrite(costly, [outside.get])
     inputs = {value.node: Node(Input(value.type), (), value.node.source) for value in costly}
-    body = transformed(body, rewrite(body.roots, [], {Value(old): Value(new) for old, new in inputs.items()}))
+    body = body.rewritten(rewrite(body.roots, [], {Value(old): Value(new) for old, new in inputs.items()}))
     read = set(nodes_of(body.roots))
     lent = {new: before[Value(old)] for old, new in inputs.items() if new in read}
     body = Body((*body.inputs, *lent), body.outputs, body.effects)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from nbgraph.graph import Rewritten, nodes_of
 from nbgraph.primitives import Body, Cond, Control, Empty, Node, Primitive, Scan, Value, While
-from nbgraph.transforms.control import transformed
 
 
 class _Kept(NamedTuple):
@@ -61,8 +60,8 @@ def _pruned(control: Control, node: Node, kept: _Kept) -> Control:
     for old in control.bodies:
         inputs = tuple(old.inputs[at] for at in kept.inputs if at < control.reads)
         body = Body(inputs, tuple(old.outputs[at] for at in kept.outputs), old.effects)
-        bodies.append(transformed(body, prune(body.roots)))
+        bodies.append(body.rewritten(prune(body.roots)))
     if isinstance(control, Scan):
-        sliced = sum(control.carries <= at < control.carries + control.sliced for at in kept.inputs)
+        sliced = sum(control.carries <= at < control.varying for at in kept.inputs)
         control = dataclasses.replace(control, sliced=sliced, length=control.turns(*(x.type for x in node.inputs)))
     return dataclasses.replace(control, bodies=tuple(bodies), carries=sum(at < control.carries for at in kept.outputs))

@@ -1,6 +1,6 @@
 """Static inference: gives a graph the inputs of one signature, and settles every shape that follows from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,9 +8,8 @@ import numpy as np
 from nbgraph.errors import ShapeError
 from nbgraph.graph import Rewritten, nodes_of, rewrite
 from nbgraph.primitives import Body, Broadcast, Control, Full, Held, Input, Node, Postponed, Primitive, ShapeHint, Value
-from nbgraph.primitives.base import Role
+from nbgraph.primitives.base import Role, with_roles
 from nbgraph.primitives.interpreter import evaluate
-from nbgraph.transforms.control import transformed
 
 _LARGEST_DECIDING_INPUT = 64
 _SETTLING = frozenset({"shape", "value"})
@@ -43,8 +42,8 @@ def specialise(
             arrays = {Value(bound[old]): static_value(x, known) for old, x in _deciding_operands(node, body)}
             inner = specialise(body.roots, bound, {x: array for x, array in arrays.items() if array is not None})
             result.settled.update(inner.settled)
-            bodies.append(replace(transformed(body, inner.values), inputs=tuple(bound.values())))
-            if unknown := next(filter(is_unknown, nodes_of(bodies[-1].roots)), None):
+            bodies.append(replace(body.rewritten(inner.values), inputs=tuple(bound.values())))
+            if unknown := first_unknown(bodies[-1].roots):
                 error = ShapeError(
                     f"{control.name}: the shape that {unknown.operation.name} gives in its body follows from data. "
                     "A body is planned once, so its shapes must be known. Choose with np.where."
@@ -58,7 +57,7 @@ def specialise(
     def settle(node: Node) -> Node | Value | None:
         if is_settled(node) or not all(value.type.is_concrete for value in node.inputs):
             return None
-        roles = list(zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True))
+        roles = with_roles(node)
         values = [static_value(value, known) for role, value in roles if role == "value"]
         arrays = [array for array in values if array is not None]
         if len(arrays) < len(values):
@@ -95,6 +94,11 @@ def specialise(
     return result
 
 
+def first_unknown(outputs: Sequence[Value]) -> Node | None:
+    """The earliest node that cannot be planned yet."""
+    return next((node for node in nodes_of(outputs) if is_unknown(node)), None)
+
+
 def is_unknown(node: Node) -> bool:
     for shape, _ in node.types:
         if None in shape:
@@ -114,7 +118,7 @@ def static_value(value: Value, known: Mapping[Value, np.ndarray] = {}) -> np.nda
         if pending[-1] in arrays:
             pending.pop()
             continue
-        operands = list(zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True))
+        operands = with_roles(node)
         if not node.operation.is_pure or type(node.operation) is Held:
             return None
         if not all(x.type.is_concrete for role, x in operands if role == "shape"):
@@ -131,7 +135,7 @@ def deciding_inputs(outputs: Iterable[Value]) -> set[Node]:
     """The integer inputs whose contents some layout may follow from."""
     wanted: set[Node] = set()
     for node in reversed(nodes_of(outputs)):
-        for role, value in zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True):
+        for role, value in with_roles(node):
             if role == "value" or (role == "data" and node in wanted and node.operation.is_pure):
                 wanted.add(value.node)
         for body in node.operation.bodies if isinstance(node.operation, Control) else ():

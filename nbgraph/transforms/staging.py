@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from nbgraph.errors import GraphError
 from nbgraph.graph import Rewritten, nodes_of
 from nbgraph.primitives import AddUpdate, Hosted, Input, Node, Primitive, Value
+from nbgraph.primitives.base import with_roles
 from nbgraph.transforms.specialise import is_unknown
 
 
@@ -18,11 +19,6 @@ class Stages:
     inputs: tuple[Node, ...]  # of the second stage: one for each carried value, then for each output of a producer
     later: Rewritten[Primitive]  # the second stage's values
     unknown: frozenset[int]  # the sources of those whose shapes the first stage did not know
-
-
-def first_unknown(outputs: Sequence[Value]) -> Node | None:
-    """The earliest node that cannot be planned yet."""
-    return next((node for node in nodes_of(outputs) if is_unknown(node)), None)
 
 
 def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -> Stages:
@@ -71,8 +67,7 @@ def cut_into_stages(outputs: Sequence[Value], priority: Callable[[Node], int]) -
 
 def _deciders(node: Node) -> list[Value]:
     """The operands that must have been computed before its shape is known."""
-    roles = zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True)
-    return [value for role, value in roles if role == "value" or isinstance(node.operation, Hosted)]
+    return [value for role, value in with_roles(node) if role == "value" or isinstance(node.operation, Hosted)]
 
 
 def _needs_only_early(node: Node, late: set[Node]) -> bool:

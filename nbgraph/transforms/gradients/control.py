@@ -13,7 +13,6 @@ from nbgraph.errors import ShapeError, UnsupportedError
 from nbgraph.graph import Rewritten, Type, nodes_of, rewrite
 from nbgraph.graph.node import next_id
 from nbgraph.primitives import Body, Cond, Control, Node, Primitive, Scan, Value, While
-from nbgraph.transforms.control import transformed
 from nbgraph.transforms.gradients.residuals import captured, closed, reached, to_save
 from nbgraph.transforms.gradients.rules import CUT_OFF
 from nbgraph.transforms.gradients.sweep import WHERE, Pulled, Step, Sweep, rule, varying_in
@@ -51,7 +50,7 @@ class _Slots(NamedTuple):
         return list(map(found.get, range(len(step.operands))))
 
 
-def _slots(control: Control, step: Step, sliced: int) -> _Slots:
+def _slots(control: Control, step: Step) -> _Slots:
     """Only what both changes with the variables and leads to a cotangent takes part."""
     inputs, outputs = varying_in(control, step.wanted)
     seeded, met = {at for at in outputs if step.cotangents[at]}, set[int]()
@@ -63,7 +62,7 @@ def _slots(control: Control, step: Step, sliced: int) -> _Slots:
         if isinstance(control, Cond) or carries <= seeded:
             break
         seeded |= carries
-    end = control.carries + sliced
+    end = control.varying
     totals, rows = sorted(at for at in met if at >= end), sorted(at for at in met if control.carries <= at < end)
     return _Slots(sorted(met), sorted(carries), totals, rows, sorted(seeded - carries))
 
@@ -97,8 +96,8 @@ def _parameters(values: Sequence[Value]) -> list[tuple[Value | None, Type]]:
 
 @rule(Scan, any_shape=True)
 def _scan(scan: Scan, step: Step) -> Pulled:
-    (body,), end = scan.bodies, scan.carries + scan.sliced
-    slots, start = _slots(scan, step, scan.sliced), next_id()
+    (body,), end = scan.bodies, scan.varying
+    slots, start = _slots(scan, step), next_id()
     backward = _reversed(body, slots, step)
     outer = captured(backward, body, start)
     saved = to_save(backward, outer, body.inputs[: scan.carries])
@@ -116,7 +115,7 @@ def _scan(scan: Scan, step: Step) -> Pulled:
 @rule(Cond, any_shape=True)
 def _cond(cond: Cond, step: Step) -> Pulled:
     """Each branch gives zeros for what the other saves. Those need a fixed shape, or else all is computed again."""
-    tape, slots, start = step.tape, _slots(cond, step, 0), next_id()
+    tape, slots, start = step.tape, _slots(cond, step), next_id()
     pairs = [(body, _reversed(body, slots, step)) for body in cond.bodies]
     outer = list(dict.fromkeys(x for body, backward in pairs for x in captured(backward, body, start)))
     columns, read = list[tuple[Body, Value]](), {cond.reads - 1}
@@ -161,7 +160,7 @@ def join_forward_runs(outputs: Sequence[Value]) -> Rewritten[Primitive]:
             made += dict.fromkeys(x for other in groups[group] for x in columns(other) if x not in made)
             for at, old in enumerate(control.bodies):
                 body = Body(old.inputs, (*old.outputs[: control.carries], *(x[at] for x in made)), old.effects)
-                bodies.append(transformed(body, join_forward_runs(body.roots)))
+                bodies.append(body.rewritten(join_forward_runs(body.roots)))
             joined[found] = Node(dataclasses.replace(control, bodies=tuple(bodies)), node.inputs, node.source), made
         results, made = joined[found][0].outputs, joined[found][1]
         picked = (results[control.carries + made.index(column)] for column in columns(control))

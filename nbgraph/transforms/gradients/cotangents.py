@@ -109,7 +109,7 @@ def _forwards(layout: Layout, term: Term) -> _Part:
     layout = layout.select_axes(axis for axis, step in enumerate(layout.strides) if step)
     steps = layout.strides
     for axis in (axis for axis, step in enumerate(steps) if step < 0):
-        term = term.along(axis, slice(None, None, -1))
+        term = term.flip(axis)
     layout = Layout(layout.shape, map(abs, steps), _ELEMENT, layout.span().low)
     order = sorted(range(len(steps)), key=lambda axis: -abs(steps[axis]))
     return _Part(layout.select_axes(order), term.transpose(order))

@@ -11,8 +11,6 @@ from nbgraph.transforms.gradients.rules import unbroadcast
 from nbgraph.transforms.gradients.sweep import Pulled, Step, rule, through
 from nbgraph.transforms.gradients.terms import Term, concatenate, where
 
-_BACKWARDS = slice(None, None, -1)
-
 
 def _read(x: Term, view: ViewPrimitive | None, indices: Sequence[Term]) -> Term:
     return x.apply(Take(len(indices), view), *indices) if indices else x if view is None else x.apply(view)
@@ -80,7 +78,7 @@ def _cumulate(primitive: Cumulate, step: Step) -> Pulled:
     if g.shape[axis] < 2:
         return [g]
     if primitive.function == "add":
-        return [g.along(axis, _BACKWARDS).apply(primitive).along(axis, _BACKWARDS)]
+        return [g.flip(axis).apply(primitive).flip(axis)]
     order = [axis, *(each for each in range(g.ndim) if each != axis)]
 
     def by_turns(x: Term) -> Term:

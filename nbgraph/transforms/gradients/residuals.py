@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from nbgraph.graph import Type, nodes_of
 from nbgraph.primitives import Body, Control, Input, Matmul, Node, Postponed, Span, Value
+from nbgraph.primitives.base import with_roles
 from nbgraph.primitives.windows import Conv2d
 from nbgraph.transforms.gradients.terms import Tape
 
@@ -17,7 +18,7 @@ def _size(value: Value) -> int:
 
 def _read_by(node: Node) -> list[Value]:
     """What is computed again need wait for nothing: it was all there in the forward run."""
-    return [x for role, x in zip(node.operation.roles(len(node.inputs)), node.inputs, strict=True) if role != "order"]
+    return [x for role, x in with_roles(node) if role != "order"]
 
 
 def to_save(backward: Body, outer: Collection[Value], passing: Collection[Node]) -> list[Value]:
@@ -87,5 +88,4 @@ def closed(tape: Tape, body: Body, parameters: Sequence[tuple[Value | None, Type
             waits = [x for x in node.inputs[len(_read_by(node)) :] if x in body.effects]
             copy = tape.emit(node.operation, [copies[x] for x in (*_read_by(node), *waits)])
         copies.update((old, new) for old, new in zip(node.outputs, copy.outputs, strict=True) if old not in copies)
-    outputs, effects = (tuple(map(copies.__getitem__, roots)) for roots in (body.outputs, body.effects))
-    return Body(tuple(value.node for value in inputs), outputs, effects)
+    return Body(tuple(value.node for value in inputs), body.outputs, body.effects).rewritten(copies)

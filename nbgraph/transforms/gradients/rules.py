@@ -113,14 +113,14 @@ def _reduce(primitive: Reduce, step: Step) -> Pulled:
 def _product_of_the_others(x: Term, axes: Sequence[int]) -> Term:
     """Of all before each element, times that of all after it: a quotient would fail at 0."""
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
-    moved, backwards = x.transpose(order), slice(None, None, -1)
+    moved = x.transpose(order)
     rows = moved.reshape((math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))
 
     def before(rows: Term) -> Term:
         shifted = concatenate([rows.along(0, slice(1)).like(1), rows.along(0, slice(-1))], 0)
         return shifted.apply(Cumulate("multiply", 0))
 
-    others = before(rows) * before(rows.along(0, backwards)).along(0, backwards)
+    others = before(rows) * before(rows.flip(0)).flip(0)
     return others.reshape(moved.shape).transpose(map(order.index, range(x.ndim)))
 
 

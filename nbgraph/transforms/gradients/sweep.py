@@ -17,7 +17,7 @@ from nbgraph.primitives import (
     Value,
     ViewPrimitive,
 )
-from nbgraph.primitives.base import DATA
+from nbgraph.primitives.base import DATA, with_roles
 from nbgraph.primitives.differential import Emit
 from nbgraph.transforms.gradients.cotangents import Cotangents, Placed
 from nbgraph.transforms.gradients.terms import Tape, Term
@@ -139,8 +139,7 @@ def _between(variables: Collection[Value], results: Iterable[Value]) -> list[Nod
 def _varying_operands(node: Node, varying: set[Value]) -> list[bool]:
     if isinstance(node.operation, Identity) and node.operation.stops_gradient:
         return [False]
-    roles = node.operation.roles(len(node.inputs))
-    return [role == "data" and x in varying for role, x in zip(roles, node.inputs, strict=True)]
+    return [role == "data" and x in varying for role, x in with_roles(node)]
 
 
 def _varying(nodes: Sequence[Node], variables: Iterable[Value]) -> set[Value]:

@@ -170,6 +170,9 @@ class Term:
         axis %= self.ndim
         return self.apply(Index.of(tuple(item if each == axis else slice(None) for each in range(self.ndim))))
 
+    def flip(self, axis: int) -> "Term":
+        return self.along(axis, slice(None, None, -1))
+
     def sum(self, axes: Iterable[int]) -> "Term":
         """Of bools, whether any holds."""
         return self.apply(Reduce("sum", summed)) if (summed := tuple(axes)) else self

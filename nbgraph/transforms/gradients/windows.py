@@ -11,8 +11,6 @@ from nbgraph.transforms.gradients.rules import where_picked
 from nbgraph.transforms.gradients.sweep import Pulled, Step, rule, through
 from nbgraph.transforms.gradients.terms import Term, concatenate
 
-_BACKWARDS = slice(None, None, -1)
-
 
 def _windows(images: Term, sliding: Sliding, kernel: Sequence[int], fill: float) -> Term:
     """(N, C, output row, output column, row, column)"""
@@ -73,7 +71,7 @@ def _by_images(conv: Conv2d, step: Step) -> Term | Placed | None:
     )
     grouped = weight.reshape((groups, filters // groups, members, *kernel))
     if sliding.stride == (1, 1) and min(rows, columns) >= 0:
-        mirrored = grouped.transpose((0, 2, 1, 3, 4)).along(3, _BACKWARDS).along(4, _BACKWARDS)
+        mirrored = grouped.transpose((0, 2, 1, 3, 4)).flip(3).flip(4)
         transposed = Conv2d(Sliding((1, 1), (rows, columns), sliding.dilation), groups)
         return g.apply(transposed, mirrored.reshape((groups * members, filters // groups, *kernel)))
     matrices = grouped.reshape((groups, filters // groups, members * math.prod(kernel)))
