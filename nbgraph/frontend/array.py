@@ -138,7 +138,8 @@ class Array(Handle, NDArrayOperatorsMixin):
         return call_rule("astype", shapes.astype, (self, *positional), keywords)
 
     def view(self, dtype: Any = None, type: Any = np.ndarray) -> Self:
-        is_same = dtype is None or dtype is np.ndarray or dtype_named(dtype, "view") == self.dtype
+        keeps_dtype = dtype is None or dtype is np.ndarray
+        is_same = keeps_dtype or (dtype_named(dtype, "view") == self.dtype and not self._is_swapped)
         if not is_same or type is not np.ndarray:
             raise UnsupportedError(f"view: {self!r} can only be viewed as an ndarray of its own dtype. {WAY_OUT}")
         return self if self._is_scalar else self[...]

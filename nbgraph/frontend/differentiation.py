@@ -70,8 +70,7 @@ class BuildersTape(Tape):
             is_literal=False,
             is_elastic=model.is_elastic if isinstance(primitive, Input) else is_elastic,
         )
-        builder._numbered += 1 + len(node.types)
-        return node
+        return builder._counted(node)
 
     def is_fixed(self, value: Value) -> bool:
         return value.type.is_concrete and not self._builder._notes[value.node.source].is_elastic

@@ -17,7 +17,9 @@ from nbgraph.frontend.sources import as_of_today, source_of
 from nbgraph.frontend.var import Var, listed, vars_of
 from nbgraph.graph import Shape, Type
 from nbgraph.primitives import AddUpdate, Callback, Constant, Input, InputCallback, Node, Primitive, Stateful, Value
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.interpreter import evaluate
+from nbgraph.runtime.arrays import in_native_order
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.graph_function import GraphFunction
 from nbgraph.runtime.inputs import fitted, require_writeable
@@ -33,7 +35,7 @@ def type_named(user: str, shape: int | Sequence[int | None], dtype: DTypeLike) -
     extents = tuple(None if extent is None else integer(user, "an extent", extent) for extent in given)
     if any(extent is not None and extent < 0 for extent in extents):
         raise ShapeError(f"{user}: shape {shape} has a negative extent. For any length, say None.")
-    return Type(extents, dtype_named(dtype, user))
+    return Type(extents, dtype_named(dtype, user, of_memory=True))
 
 
 class Graph(Builder):
@@ -49,7 +51,6 @@ class Graph(Builder):
         self._shared: dict[int, tuple[object, Value]] = {}  # by the identity of what was given
         self._vars: weakref.WeakValueDictionary[Value, Var] = weakref.WeakValueDictionary()
         self._arrays: dict[Value, np.ndarray] = {}
-        self._open_bodies = 0  # of loops and branches
         self._birth = next(_births)
         self._link: tuple[Graph, Callable[[Var], Var]] | None = None
 
@@ -73,7 +74,7 @@ class Graph(Builder):
             raise GraphError(
                 f"input {name!r}: value= is what an eager graph computes with, and no other graph takes it"
             )
-        array = None if value is None else np.array(fitted(value, f"input {name!r}", declared))
+        array = None if value is None else np.array(fitted(value, f"input {name!r}", declared), declared.dtype)
         with self._placed(device):
             node = self._node(Input(declared, copy))
         self._inputs.append(node)
@@ -84,7 +85,7 @@ class Graph(Builder):
     def constant(self, array: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Var:
         """A copy of the array, so that what follows from it may be computed while compiling."""
         plain = array_of(array, "constant")
-        wanted = plain.dtype if dtype is None else dtype_named(dtype, "constant")
+        wanted = plain.dtype if dtype is None else dtype_named(dtype, "constant", of_memory=True)
         try:
             copy = np.array(array, wanted)
         except (OverflowError, ValueError) as error:
@@ -102,6 +103,7 @@ class Graph(Builder):
             return [self.shared(each, device=device) for each in state]
         if id(state) not in self._shared:
             if not (isinstance(state, Shared | np.ndarray) or is_on_gpu(state)):
+                require_plain(state, "shared")
                 raise GraphError(
                     f"shared takes a Shared or an ndarray, through which you reach the state, not {state!r}"
                 )
@@ -250,8 +252,9 @@ class Graph(Builder):
 
     def _run_now(self, node: Node, operands: list[np.ndarray]) -> None:
         """No var but a shared one may change afterwards, so what lies in memory that others hold is a copy here."""
-        node.operation.result_types(*(Type(x.shape, x.dtype) for x in operands))
-        results = evaluate(node.operation, operands)
+        numbers = list(map(in_native_order, operands))
+        node.operation.result_types(*(Type(x.shape, x.dtype) for x in numbers))
+        results = evaluate(node.operation, numbers)
         if isinstance(node.operation, AddUpdate):
             require_writeable(operands[0], f"add_update: the shared value {self._var(node.inputs[0]).name!r}")
             operands[0][...] = results[0]

@@ -4,7 +4,6 @@ A `Var` and the tracer of `jit` are both handles, so both follow one set of rule
 """
 
 import contextlib
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbgraph.errors import Error, TraceError, UnsupportedError, users_line
-from nbgraph.frontend import unrolling
+from nbgraph.frontend import limits, unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape
 from nbgraph.loops.numbers import INT64
@@ -47,6 +46,7 @@ class Handle:
     _builder: "Builder"
     _value: Value
     _is_scalar = False
+    _is_swapped = False  # it views a user's memory of the other byte order, which its dtype does not show
     _pending: "Selected | None" = None  # what it stands for, if it is `x[mask]` and nothing has needed its length
     _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
     _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
@@ -169,7 +169,8 @@ class Builder(ABC):
         self._extras: dict[Value, list[Value]] = {}  # whatever computes the key computes these too
         self._facts = Facts()
         self._numbered = 0
-        self._operators_left = math.inf  # not counting inputs and literals
+        self._operators_left = unrolling.MOST_OPERATORS  # not counting inputs and literals
+        self._open_bodies = 0  # of loops and branches
         self._device: Device | None = None
 
     @contextlib.contextmanager
@@ -200,7 +201,13 @@ class Builder(ABC):
         is_literal = leader is None and primitive.is_pure if node.inputs else type(primitive) is Full
         fields = node.id, self._numbered, primitive.name, users_line(), device, 0, (), None, is_literal, is_elastic
         notes[node.id] = tuple.__new__(Note, fields)  # a call of the class would run Python code
+        return self._counted(node)
+
+    def _counted(self, node: Node) -> Node:
+        """Each new node passes here once it has its note, and is held to the limits."""
         self._numbered += 1 + len(node.types)
+        if len(shape := node.types[0].shape) > 1:
+            limits.require_possible(self._notes[node.id].name, shape)
         if node.inputs:
             self._operators_left -= 1
             if self._operators_left < 0:

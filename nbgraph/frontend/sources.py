@@ -40,8 +40,8 @@ def as_of_today(value: Value) -> Value:
     current = {}
     for node in nodes_of([value]):
         if isinstance(shared := node.operation, Stateful):
-            array = shared.state.value
-            current[node] = Node(dataclasses.replace(shared, type=Type(array.shape, array.dtype)), (), node.source)
+            today = Type(shared.state.value.shape, shared.type.dtype)
+            current[node] = Node(dataclasses.replace(shared, type=today), (), node.source)
     return specialise([value], current).values[value]
 
 

@@ -1,4 +1,4 @@
-"""The limit on a trace's length, and the Python loops that are to blame for passing it."""
+"""The limit on a graph's size, and the Python loops that are to blame for passing it."""
 
 import dis
 import sys
@@ -17,7 +17,7 @@ def too_long() -> Error:
         frame = frame.f_back
     blamed = "".join(f"\n  in the loop at {line}" for line in loops)
     return UnsupportedError(
-        f"The trace has passed {MOST_OPERATORS:,} operators, because a Python loop is unrolled: each turn adds its "
+        f"The graph has passed {MOST_OPERATORS:,} operators, because a Python loop is unrolled: each turn adds its "
         f"own. Write the longest loop with ng.scan or ng.while_loop, which trace their body once.{blamed}"
     )
 

@@ -27,7 +27,7 @@ def locate(index: Number, extent: Number, stride: Number) -> Number:
 
 
 def from_bits(word: Number, dtype: np.dtype) -> Number:
-    """The number whose bits are the low ones of an int64."""
+    """The number whose bits are the low ones of an integer."""
     if dtype.kind != "f":
         return word.astype(dtype)
     return word.astype(np.dtype(f"i{dtype.itemsize}")).apply("reinterpret", dtype=dtype)
@@ -170,6 +170,16 @@ def count_bits(a: Number) -> Number:
 
 def _bits(a: Number) -> Number:
     return a.apply("reinterpret", dtype=np.dtype(f"i{a.dtype.itemsize}"))
+
+
+def swap_bytes(a: Number, dtype: np.dtype) -> Number:
+    """Its bytes backwards, as a dtype of its width. Each round exchanges neighbouring fields of twice the size."""
+    width = 8 * dtype.itemsize
+    word = (_bits(a) if a.kind == "f" else a).astype(np.dtype(f"u{dtype.itemsize}"))
+    for field in (8 << power for power in range(dtype.itemsize.bit_length() - 1)):
+        lower = ((1 << width) - 1) // ((1 << field) + 1)
+        word = (word & lower).apply("shift_left", field) | (word.apply("shift_right", field) & lower)
+    return from_bits(word, dtype)
 
 
 def next_after(a: Number, b: Number) -> Number:

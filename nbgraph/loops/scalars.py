@@ -176,7 +176,7 @@ _ROWS = [
 
 FUNCTIONS = {row.name: row for row in _ROWS}
 
-CAST, FROM_BITS, MULTIPLY_ADD, LOCATE = "cast", "from_bits", "multiply_add", "locate"
+CAST, FROM_BITS, SWAP_BYTES, MULTIPLY_ADD, LOCATE = "cast", "from_bits", "swap_bytes", "multiply_add", "locate"
 """More names that a kernel can apply. They are no rows, because users cannot ask for them as modes."""
 
 ABSORBING = {"multiply": "absorbing_multiply", "divide": "absorbing_divide"}
@@ -202,4 +202,6 @@ def evaluate(name: str, dtype: np.dtype, operands: list[Number]) -> Number:
         return operands[0].astype(dtype)
     if name == FROM_BITS:
         return formulas.from_bits(operands[0], dtype)
+    if name == SWAP_BYTES:
+        return formulas.swap_bytes(operands[0], dtype)
     return (_INTERNAL.get(name) or FUNCTIONS[name].formula)(*operands)

@@ -35,6 +35,11 @@ class Overlap(enum.Enum):
     OVERLAP = "overlap"
 
 
+def native(dtype: np.dtype) -> np.dtype:
+    """The dtype of the same numbers in this machine's byte order, in which all values are computed."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     """The strides of a C-ordered array."""
     strides = []
@@ -92,6 +97,9 @@ class Layout(_Fields):
     def _with(self, shape: Iterable[int], strides: Iterable[int], offset: int) -> "Layout":
         """One that follows from this one needs no checks, and compiling makes a great many."""
         return tuple.__new__(Layout, (tuple(shape), tuple(strides), self.dtype, offset))
+
+    def _native(self) -> "Layout":
+        return self if self.dtype.isnative else self._replace(dtype=native(self.dtype))
 
     @classmethod
     def of(cls, array: np.ndarray) -> "Layout":

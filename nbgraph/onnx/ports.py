@@ -8,6 +8,8 @@ import numpy as np
 from nbgraph.errors import ArgumentError, DTypeError, ShapeError
 from nbgraph.frontend.numpy_rules.operands import sample
 from nbgraph.frontend.tracing.arguments import is_array
+from nbgraph.memory.layout import native
+from nbgraph.primitives.arrays import require_plain
 
 
 class Port(NamedTuple):
@@ -49,10 +51,11 @@ def _checked_shape(port: Port, thing: Any) -> tuple[int, ...]:
             raise DTypeError(f"The input {port} is given a Python {type(number).__name__}. Convert it.")
         return ()
     if not (is_array(thing) or isinstance(thing, np.ndarray | np.generic)):
+        require_plain(thing, f"The input {port}")
         raise ArgumentError(
             f"The input {port} is given a {type(thing).__name__}. Convert it with np.asarray(x, '{port.dtype}')."
         )
-    if thing.dtype != port.dtype:
+    if native(thing.dtype) != port.dtype:
         raise DTypeError(f"The input {port} is given {thing.dtype}. Convert it with .astype('{port.dtype}').")
     return tuple(thing.shape)
 

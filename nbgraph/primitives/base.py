@@ -11,7 +11,7 @@ from nbgraph.errors import DTypeError, InternalError, ShapeError
 from nbgraph.graph import Shape, Type
 from nbgraph.loops.building import copied
 from nbgraph.loops.tensors import View
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import Order, c_order
 
 DTYPES = tuple(map(np.dtype, "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()))  # noqa: SIM905
@@ -21,10 +21,14 @@ _CANONICAL = {dtype: dtype for dtype in DTYPES}
 def supported(dtype: np.dtype, user: str) -> np.dtype:
     """The one object that stands for this dtype: C's `long` and `long long` are both int64."""
     if dtype not in _CANONICAL:
-        way_out = "astype(dtype.newbyteorder())" if not dtype.isnative else "astype, to float32 or float64 for example"
+        way_out = "Convert first with astype, to float32 or float64 for example."
+        if dtype.names:
+            way_out = f"Give each field as an array of its own, as in records[{dtype.names[0]!r}], which is no copy."
+        elif native(dtype) in _CANONICAL:
+            way_out = "Compute in the machine's byte order, and convert the result with astype(dtype.newbyteorder())."
         raise DTypeError(
             f"{user}: dtype {dtype} is not supported, only bool, int8 to int64, uint8 to uint64, float32 and float64. "
-            f"Convert first with {way_out}."
+            f"{way_out}"
         )
     return _CANONICAL[dtype]
 

@@ -11,7 +11,9 @@ import numpy as np
 from nbgraph.errors import ArgumentError, DTypeError, Error, InternalError, ShapeError, SourceLine, users_line
 from nbgraph.graph import Type
 from nbgraph.loops.tensors import Produced, Run, View
+from nbgraph.memory.layout import native
 from nbgraph.memory.order import Order
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.base import DATA, ORDER, SHAPE, Primitive, Role
 
 TOKEN = Type((0,), np.dtype(np.uint8))
@@ -85,16 +87,17 @@ class Hosted(Primitive):
 
     def _fitted(self, returned: object, wanted: Type) -> np.ndarray:
         """What a user's function returned, which must be of exactly the promised type."""
+        require_plain(returned, f"What the function of {self.name} returned", self.line)
         is_weak = type(returned) in (bool, int, float) and np.result_type(returned, wanted.dtype) == wanted.dtype  # type: ignore[arg-type]
         array = np.asarray(returned, wanted.dtype if is_weak else None)
         got = Type(array.shape, array.dtype) if array.dtype != object else f"a {type(returned).__name__}"
         complaint = f"{self.name}: the function returned {got}, but {wanted} was declared. Make the two agree."
-        if array.dtype != wanted.dtype or isinstance(returned, np.ma.MaskedArray):
+        if native(array.dtype) != wanted.dtype:
             raise DTypeError(complaint, self.line)
         extents = zip(wanted.shape, array.shape, strict=False)
         if array.ndim != len(wanted.shape) or any(declared not in (None, extent) for declared, extent in extents):
             raise ShapeError(f"{complaint} The shapes are {array.shape} and {wanted.shape}.", self.line)
-        return array
+        return array.astype(wanted.dtype, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,14 @@ from nbgraph.errors import GraphError, InternalError
 from nbgraph.graph import Type
 from nbgraph.loops.building import uniform
 from nbgraph.loops.tensors import Blank, Given, View
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import Order
 from nbgraph.primitives.base import Primitive
 
 
 @dataclass(frozen=True, eq=False)
 class Input(Primitive):
-    """An array that each call supplies. Its layout is known once a call's signature is."""
+    """An array that each call supplies. Its layout, and with that its byte order, is known once a call is."""
 
     type: Type
     copy: bool = False  # into the arena, before anything reads it
@@ -56,7 +56,7 @@ class Stateful(Input):
         return "shared"
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return self.state.value
+        return np.asarray(self.state.value, self.type.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +66,10 @@ class Held(Primitive):
     array: np.ndarray
 
     def infer(self, *operands: Type) -> Type:
-        return Type(self.array.shape, self.array.dtype)
+        return Type(self.array.shape, native(self.array.dtype))
 
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
-        return self.array
+        return np.asarray(self.array, native(self.array.dtype))
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         return View(

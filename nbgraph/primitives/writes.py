@@ -10,7 +10,7 @@ from nbgraph.errors import ShapeError
 from nbgraph.graph import Type
 from nbgraph.loops.building import arranged, copied, mapped, uniform
 from nbgraph.loops.numbers import BOOL, INT64
-from nbgraph.loops.scalars import CAST
+from nbgraph.loops.scalars import CAST, SWAP_BYTES
 from nbgraph.loops.tensors import View, Write
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import Order, c_order, own_order
@@ -35,6 +35,7 @@ class AddUpdate(Primitive):
     alpha: np.generic
     beta: np.generic
     bias: np.generic
+    is_swapped: bool = False  # `dest` and the result are integers, with the bytes of the numbers backwards
 
     name = "add_update"
     is_pure = False
@@ -54,16 +55,18 @@ class AddUpdate(Primitive):
 
     def lower(self, result: Type, order: Order, *operands: View) -> View:
         dest, delta = operands[0], _stretched(operands[1], result.extents)
+        dtype = delta.layout.dtype
+        old = mapped(SWAP_BYTES, dtype, order, dest) if self.is_swapped else dest
         terms = [
-            x if factor == 1 else mapped("multiply", result.dtype, order, uniform(factor, result.extents), x)
-            for factor, x in ((self.alpha, dest), (self.beta, delta))
+            x if factor == 1 else mapped("multiply", dtype, order, uniform(factor, result.extents), x)
+            for factor, x in ((self.alpha, old), (self.beta, delta))
             if factor
         ]
         total, *others = [*terms, uniform(self.bias, result.extents)] if self.bias or not terms else terms
         for term in others:
-            total = mapped("add", result.dtype, order, total, term)
-        target = arranged(dest, order)
-        return View(Write.over(target, CAST, (arranged(total, order),)), dest.layout)
+            total = mapped("add", dtype, order, total, term)
+        target, store = arranged(dest, order), SWAP_BYTES if self.is_swapped else CAST
+        return View(Write.over(target, store, (arranged(total, order),)), dest.layout)
 
 
 class Assign(Primitive):

@@ -4,25 +4,35 @@ import numpy as np
 
 from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
 from nbgraph.backends.cuda.arrays import DeviceArray, outline
-from nbgraph.errors import UnsupportedError
-from nbgraph.memory.layout import Layout
+from nbgraph.errors import ShapeError
+from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import dense
 from nbgraph.memory.views import address_of
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.base import supported
-
-_PLAIN_TYPES = (np.ndarray, np.memmap)
 
 AnyArray = np.ndarray | DeviceArray
 
 
-def checked(array: np.ndarray | np.generic, user: str) -> np.ndarray:
-    """A plain ndarray on the same memory. Subclasses such as masked arrays and matrices change what operators mean."""
-    if isinstance(array, np.ndarray) and array.__class__ not in _PLAIN_TYPES:
-        raise UnsupportedError(
-            f"{user}: a {type(array).__name__} gives operators another meaning than an ndarray does. "
-            "Convert it with np.asarray, if that loses nothing."
-        )
-    return np.asarray(array, supported(array.dtype, user))
+def computed_as(dtype: np.dtype, user: str) -> np.dtype:
+    """The dtype of the values in a user's array, which may lie in either byte order."""
+    return supported(native(dtype), user)
+
+
+def checked(thing: object, user: str) -> np.ndarray:
+    """A plain ndarray: on the same memory if it is given one, and else as NumPy converts it."""
+    require_plain(thing, user)
+    try:
+        array = np.asarray(thing)
+    except ValueError as error:
+        raise ShapeError(f"{user}: {error} Give each of the nested lists the same length.") from None
+    dtype = computed_as(array.dtype, user)
+    return np.asarray(array, dtype) if array.dtype.isnative else array
+
+
+def in_native_order(array: np.ndarray) -> np.ndarray:
+    """Itself, or else a copy."""
+    return array.astype(native(array.dtype), copy=False)
 
 
 def checked_anywhere(array: AnyArray | np.generic, user: str) -> AnyArray:

@@ -22,9 +22,11 @@ from nbgraph.transforms import (
     assign_in_bodies,
     cut_into_stages,
     first_unknown,
+    is_swapped,
     prune,
     simplify,
     specialise,
+    swap_bytes,
     updates_before,
 )
 from nbgraph.transforms.control import Pass
@@ -105,6 +107,10 @@ def plan_program(
         for transform in passes:
             changed = transform(now.roots)
             now = _moved(now, changed, now.inputs)
+            values = {written: changed.get(value, value) for written, value in values.items()}
+        if any(is_swapped(node.operation) for node in (*now.inputs, *bound.values())):
+            changed, inputs = swap_bytes(now.inputs, [output.value for output in now.outputs], now.effects)
+            now = _moved(now, changed, inputs)
             values = {written: changed.get(value, value) for written, value in values.items()}
         program = schedule(
             Request(

@@ -13,7 +13,7 @@ from nbgraph.backends.cuda.devices import open_gpu
 from nbgraph.backends.cuda.foreign import adopted, is_on_gpu
 from nbgraph.backends.cuda.gpu import Gpu
 from nbgraph.errors import DeviceError
-from nbgraph.runtime.arrays import checked
+from nbgraph.runtime.arrays import checked, in_native_order
 from nbgraph.runtime.options import Options
 
 _MOST_KEYS = 1024
@@ -53,7 +53,7 @@ def to_device(array: ArrayLike, device: str = "cuda") -> DeviceArray:
         raise DeviceError(f"to_device takes a GPU, such as 'cuda', not {device!r}. For the way back, see to_numpy().")
     if isinstance(resident := placed(array, ordinal), DeviceArray):
         return resident
-    plain = checked(np.asanyarray(array), "to_device")
+    plain = in_native_order(checked(array, "to_device"))
     return DeviceArray.copy_of(plain if plain.flags.forc else plain.copy("K"), open_gpu(ordinal))
 
 

@@ -56,11 +56,8 @@ def freeze(recording: ProgramRecording, entry: Entry) -> None:
 def require_frozen_layouts(names: Sequence[str], frozen: Sequence[Layout], given: Sequence[Layout]) -> None:
     for name, old, new in zip(names, frozen, given, strict=True):
         if new != old:
-            what = (
-                f"shape {old.shape}, not {new.shape}"
-                if new.shape != old.shape
-                else f"strides {old.strides}, not {new.strides}"
-            )
+            parts = zip(Layout._fields, old, new, strict=True)
+            what = next(f"{part} {wanted}, not {found}" for part, wanted, found in parts if wanted != found)
             raise ShapeError(
                 f"The function is frozen with {name!r} of {what}. Give it an array like that, as np.ascontiguousarray "
                 "may make one, or compile with record_level=1."

@@ -256,7 +256,8 @@ class GraphFunction(Executable):
 
 def _are_plain_and_apart(outs: Sequence[AnyArray], arrays: Sequence[AnyArray]) -> bool:
     """Whether kernels may write straight into these, which they would do while they still read the others."""
-    return all(outline(out).flags.c_contiguous and not any(may_overlap(out, x) for x in arrays) for out in outs)
+    are_plain = all(outline(out).flags.c_contiguous and out.dtype.isnative for out in outs)
+    return are_plain and not any(may_overlap(out, x) for out in outs for x in arrays)
 
 
 def _pattern_of_out(out: Any) -> ArrayPattern | SequencePattern:

@@ -8,7 +8,8 @@ import numpy as np
 from nbgraph.backends.cuda.arrays import DeviceArray, outline
 from nbgraph.errors import ArgumentError, DeviceError, DTypeError, RangeError, ReadOnlyError, ShapeError
 from nbgraph.graph import Type
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.runtime.arrays import AnyArray, checked_anywhere
 from nbgraph.runtime.device_calls import placed
 
@@ -24,17 +25,18 @@ def in_order(names: Sequence[str], positional: tuple[Any, ...], keywords: dict[s
 
 
 def fitted(argument: Any, user: str, declared: Type) -> AnyArray:
-    """An array must have the declared dtype. Python's numbers and lists take it, if it is of their kind."""
+    """An array must have the declared dtype, in either byte order. Numbers and lists take it, if of its kind."""
     kind = type(argument)
-    if issubclass(kind, int | float | list | tuple) and not issubclass(kind, np.generic):
+    if issubclass(kind, int | float | list | tuple | range) and not issubclass(kind, np.generic):
         argument = _converted(argument, declared.dtype, user)
     elif not issubclass(kind, AnyArray | np.generic):
+        require_plain(argument, user)
         raise ArgumentError(
             f"{user} takes an ndarray, not a {kind.__name__}. Convert it with np.asarray or, inside jit, call the "
             "compiled function through ng.host_call."
         )
     array = checked_anywhere(argument, user)
-    if array.dtype != declared.dtype:
+    if native(array.dtype) != declared.dtype:
         raise DTypeError(f"{user} is declared as {declared}, but the array is {array.dtype}. Convert it with astype.")
     extents = zip(declared.shape, array.shape, strict=False)
     if array.ndim != len(declared.shape) or any(wanted not in (None, extent) for wanted, extent in extents):
@@ -81,8 +83,8 @@ def destinations(out: Any, count: int, gpu: int | None, *, returns_one: bool) ->
 
 def require_fit(arrays: Sequence[AnyArray], results: Sequence[Layout]) -> None:
     for array, result in zip(arrays, results, strict=True):
-        if (array.shape, array.dtype) != (result.shape, result.dtype):
-            raise (DTypeError if array.dtype != result.dtype else ShapeError)(
+        if (array.shape, native(array.dtype)) != (result.shape, result.dtype):
+            raise (DTypeError if native(array.dtype) != result.dtype else ShapeError)(
                 f"out= has shape {array.shape} and dtype {array.dtype}, but the result has shape {result.shape} "
                 f"and dtype {result.dtype}"
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 from nbgraph.backends.cpu.native import Entry
 from nbgraph.graph import Device, Type
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import Input, Node, Value
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.runtime.arrays import AnyArray, layout_of, on_host
@@ -75,9 +75,8 @@ class Plans:
 
 def _bound(node: Node, layout: Layout) -> Node:
     assert isinstance(node.operation, Input)
-    return Node(
-        dataclasses.replace(node.operation, type=Type(layout.shape, layout.dtype), layout=layout), (), node.source
-    )
+    settled = Type(layout.shape, native(layout.dtype))
+    return Node(dataclasses.replace(node.operation, type=settled, layout=layout), (), node.source)
 
 
 def run_stages(

@@ -11,6 +11,7 @@ from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.graph import Type
+from nbgraph.memory.layout import native
 from nbgraph.runtime.arrays import AnyArray, checked, checked_anywhere
 from nbgraph.runtime.device_calls import where_it_lies
 
@@ -31,9 +32,9 @@ class Shared:
 
     @value.setter
     def value(self, array: ArrayLike | DeviceArray) -> None:
-        new, old = _plain(array), self.value
-        if (new.ndim, new.dtype) != (old.ndim, old.dtype):
-            raise (DTypeError if new.dtype != old.dtype else ShapeError)(
+        new, (shape, dtype) = _plain(array), self._type
+        if (new.ndim, native(new.dtype)) != (len(shape), dtype):
+            raise (DTypeError if native(new.dtype) != dtype else ShapeError)(
                 f"A shared {self._type} cannot be rebound to {Type(new.shape, new.dtype)}: graphs are built on its "
                 "rank and its dtype. Convert the array, or make a new Shared."
             )
@@ -41,7 +42,7 @@ class Shared:
 
     @property
     def _type(self) -> Type:
-        return Type(self.value.shape, self.value.dtype)
+        return Type(self.value.shape, native(self.value.dtype))
 
     def _binding(self) -> CellBinding:
         return CellBinding(self._cell, self.value)
@@ -56,6 +57,5 @@ class Shared:
 def _plain(array: ArrayLike | DeviceArray) -> AnyArray:
     if is_on_gpu(array):
         return checked_anywhere(where_it_lies(array), "Shared")
-    given = np.asanyarray(array)
-    checked(given, "Shared")
-    return given
+    checked(array, "Shared")
+    return np.asanyarray(array)

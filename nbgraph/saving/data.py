@@ -9,7 +9,7 @@ import numpy as np
 
 from nbgraph.frontend.tracing.trees import Branch
 from nbgraph.graph import Type
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import own_order
 from nbgraph.memory.views import address_of
 from nbgraph.saving.codecs import (
@@ -39,6 +39,11 @@ AXIS = integer(0, 63)
 AXES = sequence(AXIS)
 TYPE = record(Type, shape=SHAPE, dtype=DTYPE)
 LAYOUT = record(Layout, shape=EXTENTS, strides=STRIDES, dtype=DTYPE, offset=OFFSET.unless(0))
+
+_BIG_ENDIAN = {f"big-endian {name}": np.dtype(name).newbyteorder(">") for name in _DTYPES.split()}
+_EITHER_ORDER = choice("dtype", _BIG_ENDIAN | {name: np.dtype(name) for name in _DTYPES.split()})
+USERS_LAYOUT = record(Layout, shape=EXTENTS, strides=STRIDES, dtype=_EITHER_ORDER, offset=OFFSET.unless(0))
+"""Of a user's memory. No value that is computed has a byte order."""
 
 FLOAT = TEXT.converted(lambda number: repr(float(number)), float)  # JSON has no NaN and no infinity
 BYTES = TEXT.converted(bytes.hex, bytes.fromhex)
@@ -79,13 +84,13 @@ def _block_of(array: np.ndarray, tables: Tables) -> int:
     return tables.numbers[key]
 
 
-_PLACE = mapping("field", block=COUNT, layout=LAYOUT)
+_PLACE = mapping("field", block=COUNT, layout=USERS_LAYOUT)
 
 
 def _write_array(array: np.ndarray, tables: Tables) -> Any:
-    DTYPE.write(array.dtype, tables)
+    _EITHER_ORDER.write(array.dtype, tables)
     layout = Layout(array.shape, array.strides, array.dtype, -Layout.of(array).span().low)
-    return _PLACE.write({"block": _block_of(array, tables), "layout": layout}, tables)
+    return _PLACE.write({"block": _block_of(array.view(native(array.dtype)), tables), "layout": layout}, tables)
 
 
 def _read_array(data: Any, tables: Tables) -> np.ndarray:

@@ -35,7 +35,7 @@ def on_originals(result: Any, copies: Sequence[tuple[np.ndarray, np.ndarray]]) -
                 return original
             is_view = leaf.dtype == copy.dtype and np.may_share_memory(leaf, copy)
             if is_view and (layout := _restrided(place_in(copy, leaf), Layout.of(copy), original.strides)):
-                return view_from(original, layout, leaf.flags.writeable)
+                return view_from(original, layout._replace(dtype=original.dtype), leaf.flags.writeable)
         return leaf
 
     leaves: list[Any] = []

@@ -17,7 +17,7 @@ from nbgraph.frontend.tracing.aliasing import Aliasing, sharing_groups
 from nbgraph.frontend.tracing.arguments import Arguments, is_array, is_number
 from nbgraph.frontend.tracing.variants import Decider
 from nbgraph.graph import Type
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import Input, Node
 from nbgraph.runtime import freezing, inputs
 from nbgraph.runtime.arrays import checked_anywhere, layout_of, on_host
@@ -195,11 +195,11 @@ def _assembled(origin: str, returns: Callable[[Owners], object], owners: Owners)
 
 
 def _array(name: str, value: Any, layout: Layout) -> Any:
-    wanted, user = Type(layout.shape, layout.dtype), f"The argument {name!r}"
+    wanted, user = Type(layout.shape, native(layout.dtype)), f"The argument {name!r}"
     if not is_array(value):
-        value = on_host(inputs.fitted(value, user, Type((), layout.dtype)))[()]
+        value = on_host(inputs.fitted(value, user, Type((), wanted.dtype)))[()]
     array = checked_anywhere(value, user)
-    if (found := Type(array.shape, array.dtype)) != wanted:
+    if (found := Type(array.shape, native(array.dtype))) != wanted:
         if found.dtype != wanted.dtype:
             raise DTypeError(f"The function was saved with {name!r} as {wanted}, not {found}. Convert it with astype.")
         raise ShapeError(

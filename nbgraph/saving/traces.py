@@ -20,7 +20,7 @@ from nbgraph.runtime.recording import SharedSpan
 from nbgraph.saving import parameters
 from nbgraph.saving.arithmetic import ARITHMETIC, Arithmetic
 from nbgraph.saving.codecs import FLAG, TEXT, optional, record, require, row, sequence, union
-from nbgraph.saving.data import ARRAY, AXES, AXIS, COUNT, LAYOUT, LITERAL, NUMBER_TYPE, OFFSET, TREE, leaf_count
+from nbgraph.saving.data import ARRAY, AXES, AXIS, COUNT, LITERAL, NUMBER_TYPE, OFFSET, TREE, USERS_LAYOUT, leaf_count
 from nbgraph.saving.guard import Room
 from nbgraph.saving.parameters import PARAMETER, Parameters
 from nbgraph.saving.verification import closed, is_order
@@ -187,7 +187,7 @@ _ORIGIN = union(
 _LEAF = record(
     Leaf,
     source=COUNT,
-    layout=optional(LAYOUT).unless(None),
+    layout=optional(USERS_LAYOUT).unless(None),
     writeable=FLAG.unless(True),
     shift=optional(row(COUNT, OFFSET)).unless(None),
     as_number=FLAG.of("is_number").unless(False),

@@ -8,7 +8,7 @@ import numpy as np
 from nbgraph import errors
 from nbgraph import primitives as p
 from nbgraph.graph import Type
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import forwarding
 from nbgraph.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Sliding
 from nbgraph.runtime.arrays import on_host
@@ -48,6 +48,7 @@ from nbgraph.saving.data import (
     SHAPE,
     STRIDES,
     TYPE,
+    USERS_LAYOUT,
 )
 from nbgraph.transforms.gradients.sweep import LateRule
 
@@ -122,12 +123,14 @@ _INTEGER_OR_OPERAND = Codec(
 
 
 def _input(type: Type, copy: bool, layout: Layout | None) -> p.Input:
-    require(layout is None or (*type, 0) == (layout.shape, layout.dtype, layout.offset), "a layout of the input's type")
+    is_fit = layout is None or (*type, 0) == (layout.shape, native(layout.dtype), layout.offset)
+    require(is_fit, "a layout of the input's type")
     return p.Input(type, copy, layout)
 
 
 def _shared(type: Type, value: np.ndarray) -> p.Stateful:
-    require((value.ndim, value.dtype) == (len(type.shape), type.dtype), f"an array with the rank and dtype of {type}")
+    is_fit = (value.ndim, native(value.dtype)) == (len(type.shape), type.dtype)
+    require(is_fit, f"an array with the rank and dtype of {type}")
     return p.Stateful(type, state=Shared(value))
 
 
@@ -177,7 +180,7 @@ def _hosted(kind: type, **fields: Codec) -> tuple[type, Record]:
 
 OPERATIONS: dict[str, tuple[type, Record]] = {
     # Sources
-    "input": (p.Input, record(_input, type=TYPE, copy=_SET, layout=optional(LAYOUT).unless(None))),
+    "input": (p.Input, record(_input, type=TYPE, copy=_SET, layout=optional(USERS_LAYOUT).unless(None))),
     "shared": (p.Stateful, record(_shared, type=TYPE, array=ARRAY.converted(on_host, np.asarray).of("state.value"))),
     "held": _row(p.Held, array=ARRAY),
     "constant": _row(p.Constant, array=ARRAY),

@@ -1,5 +1,6 @@
 """Graph to graph. Each pass says what has become of every value."""
 
+from nbgraph.transforms.byte_order import is_swapped, swap_bytes
 from nbgraph.transforms.control import assign_in_bodies
 from nbgraph.transforms.pruning import prune
 from nbgraph.transforms.simplify import simplify
@@ -14,9 +15,11 @@ __all__ = [
     "cut_into_stages",
     "deciding_inputs",
     "first_unknown",
+    "is_swapped",
     "prune",
     "simplify",
     "specialise",
     "static_value",
+    "swap_bytes",
     "updates_before",
 ]

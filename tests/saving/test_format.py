@@ -14,6 +14,7 @@ from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives.routines import ROUTINES
 from nbgraph.saving import arithmetic, vocabulary
+from nbgraph.transforms.byte_order import SwapBytes
 from tests.compare import assert_same_trees, leaves, sharing
 from tests.saving.files import document_of, members_of, reloaded, without_machine_code, write
 from tests.saving.samples import FOLDER, SAMPLES, ramp
@@ -71,11 +72,11 @@ def subclasses(kind):
 
 def test_every_primitive_has_a_word_or_a_reason_for_none():
     bases = {"Provisional", "ViewPrimitive", "Control", "Hosted", "_Indexed", "_OfShape", "_ByValues", "_Pool"}
-    never_compiled = {primitives.VirtualGrad}
+    never_saved = {primitives.VirtualGrad, SwapBytes}  # one is expanded before a save, and the other made after a load
     kinds = {
         x for x in subclasses(primitives.Primitive) if x.__module__.startswith("nbgraph") and x.__name__ not in bases
     }
-    assert kinds - never_compiled - set(vocabulary.CALLS_PYTHON) == {kind for kind, _ in vocabulary.OPERATIONS.values()}
+    assert kinds - never_saved - set(vocabulary.CALLS_PYTHON) == {kind for kind, _ in vocabulary.OPERATIONS.values()}
 
 
 def test_every_field_of_a_primitive_is_saved_or_follows_from_the_rest():
@@ -87,6 +88,7 @@ def test_every_field_of_a_primitive_is_saved_or_follows_from_the_rest():
     assert {name: fields for name, fields in missing.items() if fields} == {
         "shared": {"copy", "layout"},
         "full": {"bits"},
+        "add_update": {"is_swapped"},
         "cast": {"axes"},
         "forward": {"makes_input_dynamic", "is_dynamic", "adopts", "copies"},
         "gradient": {"label", "needs"},

@@ -105,7 +105,8 @@ class DeviceArray:
         """Whether one copy of bytes takes all elements from one to the other, and nothing else."""
         low, high = self._span()
         axes = zip(self.shape, self.strides, other.strides, strict=True)
-        return high - low == self.nbytes and all(own == its for extent, own, its in axes if extent > 1)
+        is_alike = self.dtype == other.dtype and all(own == its for extent, own, its in axes if extent > 1)
+        return is_alike and high - low == self.nbytes
 
     def copy(self) -> "DeviceArray":
         """Another array on the same device, with the same strides."""
@@ -205,7 +206,7 @@ def outline(array: np.ndarray | DeviceArray) -> np.ndarray:
 
 
 def assign(destination: np.ndarray | DeviceArray, source: np.ndarray | DeviceArray) -> None:
-    """`destination[...] = source` for one shape and dtype, wherever the two lie."""
+    """`destination[...] = source` for one shape and dtype, in either byte order, wherever the two lie."""
     if isinstance(destination, DeviceArray):
         destination._fill(source)
     elif isinstance(source, DeviceArray):

@@ -16,7 +16,7 @@ from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import BOOL, INT64
-from nbgraph.memory.layout import Layout
+from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import Order, c_order, common_order
 from nbgraph.primitives import Full, Reshape, Value
 from nbgraph.primitives.base import supported
@@ -90,7 +90,7 @@ class Kind(NamedTuple):
             order = common_order([leaf._layout]) if type(leaf) is Tracer else c_order(leaf.shape)
             return cls(Type(leaf.shape, leaf.dtype), "scalar" if leaf._is_scalar else "array", order)
         if isinstance(leaf, np.ndarray):
-            return cls(Type(leaf.shape, leaf.dtype), "array", common_order([Layout.of(leaf)]))
+            return cls(Type(leaf.shape, native(leaf.dtype)), "array", common_order([Layout.of(leaf)]))
         value = sample(leaf)
         is_weak = type(value) in _NUMBERS
         return cls(Type((), np.result_type(type(value) if is_weak else value)), "number" if is_weak else "scalar")

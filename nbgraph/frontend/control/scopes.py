@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from nbgraph.errors import Error, GraphError, TraceError
+from nbgraph.frontend import limits
 from nbgraph.frontend.control.leaves import located
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder
@@ -28,8 +29,19 @@ class Scope(ABC):
         self.effects: list[Value] = []
         self._start = next_id()
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        if self.builder._open_bodies == limits.DEEPEST_BODIES:
+            raise limits.bodies_too_deep(self.user)
+        self.builder._open_bodies += 1
+        try:
+            with self._entered():
+                yield
+        finally:
+            self.builder._open_bodies -= 1
+
     @abstractmethod
-    def running(self) -> contextlib.AbstractContextManager[None]: ...
+    def _entered(self) -> contextlib.AbstractContextManager[None]: ...
 
     def placeholder(self, type: Type, like: Value | None = None) -> Value:
         """The body's next input. What is computed from it runs where `like` would have it run."""
@@ -102,15 +114,13 @@ class _GraphScope(Scope):
     builder: Graph
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def _entered(self) -> Iterator[None]:
         graph = self.builder
         was_eager, graph.eager = graph.eager, False
-        graph._open_bodies += 1
         try:
             yield
         finally:
             graph.eager = was_eager
-            graph._open_bodies -= 1
             for var in list(graph._vars.values()):
                 if self.owns(var._value.node):
                     vars(var).setdefault("_leak", self.leak)
@@ -124,7 +134,7 @@ class _TraceScope(Scope):
         self._writes = writes
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def _entered(self) -> Iterator[None]:
         trace, carried = self.builder, self._writes.cells
         outer = trace.effects, trace.journal
         first, twins = len(trace.made), len(trace.twins)

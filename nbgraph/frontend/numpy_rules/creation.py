@@ -45,7 +45,8 @@ def array(
     wanted = None if dtype is None else dtype_named(dtype, "array")
     is_array = isinstance(object, Handle) and not object._is_scalar
     x = object if is_array else lifted(_builder("array", object), object, "array", wanted)
-    fits = is_array and (wanted is None or wanted == x.dtype) and (order not in ("C", "F") or x._lies_in(order))
+    has_dtype = wanted is None or (wanted == x.dtype and not x._is_swapped)
+    fits = is_array and has_dtype and (order not in ("C", "F") or x._lies_in(order))
     if copy is False and not fits:
         raise DomainError("array: copy=False, but this conversion takes a copy. Say copy=None to allow one.")
     if copy or not fits:

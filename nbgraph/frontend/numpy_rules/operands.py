@@ -12,12 +12,14 @@ from numpy.typing import DTypeLike
 
 from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import AxisError, DeviceError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
+from nbgraph.frontend import limits
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.order import Order
 from nbgraph.primitives import Broadcast, Cast, Concatenate, Copy, Full, Index
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.base import broadcast_shape, supported
-from nbgraph.runtime.arrays import checked
+from nbgraph.runtime.arrays import checked, computed_as, in_native_order
 
 Weak = float | Deferred
 Operand = Handle | Weak
@@ -44,14 +46,16 @@ def pinned(thing: Any) -> Any:
 _PLAIN = frozenset({bool, int, float, complex, str, type(None), type(Ellipsis), np.float64, np.float32, np.int64})
 
 
-def contents(things: Sequence[Any]) -> list[Any]:
+def contents(things: Sequence[Any], depth: int = 0) -> list[Any]:
     """What nested tuples, lists and slices hold, but for the commonest plain numbers, over which it is quick."""
+    if depth > limits.DEEPEST_CONTAINERS:
+        raise limits.containers_too_deep()
     found: list[Any] = []
     for thing in () if _PLAIN.issuperset(map(type, things)) else things:
         if (kind := type(thing)) is slice:
-            found += contents((thing.start, thing.stop, thing.step))
+            found += contents((thing.start, thing.stop, thing.step), depth + 1)
         elif issubclass(kind, tuple | list):
-            found += contents(thing)
+            found += contents(thing, depth + 1)
         elif kind not in _PLAIN:
             found.append(thing)
     return found
@@ -67,11 +71,7 @@ def _require_on_host(thing: Any, user: str) -> None:
 
 def array_of(thing: Any, user: str) -> np.ndarray:
     _require_on_host(thing, user)
-    try:
-        array = np.asanyarray(thing)
-    except ValueError as error:
-        raise ShapeError(f"{user}: {error} Give each of the nested lists the same length.") from None
-    return checked(array, user)
+    return in_native_order(checked(thing, user))
 
 
 def operand_of(builder: Builder, thing: Any, user: str) -> Operand:
@@ -83,12 +83,14 @@ def operand_of(builder: Builder, thing: Any, user: str) -> Operand:
     if type(thing) in (bool, int, float):
         return thing  # type: ignore[no-any-return]
     if isinstance(thing, np.ndarray):
-        supported(thing.dtype, user) if thing.__class__ is np.ndarray else checked(thing, user)
+        require_plain(thing, user)
+        computed_as(thing.dtype, user)
         return builder._capture(thing)
     if isinstance(thing, list | tuple) and builder_of(contents(thing)) is not None:
         return lifted(builder, thing, user)
     if not isinstance(thing, np.generic | int | float | complex | list | tuple | range):
         _require_on_host(thing, user)
+        require_plain(thing, user)
         raise UnsupportedError(
             f"{user}: an operand is a {type(thing).__name__}, not an array or a number. Convert it with np.asarray."
         )
@@ -113,7 +115,8 @@ def lifted(builder: Builder, thing: Any, user: str, dtype: np.dtype | None = Non
 def _natural_dtype(thing: Any, user: str) -> np.dtype:
     if isinstance(thing, list | tuple) and builder_of(contents(thing)) is not None:
         return functools.reduce(np.promote_types, (_natural_dtype(each, user) for each in thing))
-    return thing.dtype if isinstance(thing, Handle | np.ndarray) else array_of(sample(thing), user).dtype
+    array = thing if isinstance(thing, Handle | np.ndarray) else array_of(sample(thing), user)
+    return computed_as(array.dtype, user)
 
 
 def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:
@@ -137,12 +140,13 @@ def common_dtype(operands: Sequence[Operand]) -> np.dtype:
     return np.result_type(*(x.dtype if isinstance(x, Handle) else type(sample(x))() for x in operands))
 
 
-def dtype_named(dtype: DTypeLike, user: str) -> np.dtype:
+def dtype_named(dtype: DTypeLike, user: str, *, of_memory: bool = False) -> np.dtype:
+    """That of a user's memory may have either byte order."""
     try:
         named = np.dtype(dtype)
     except TypeError as error:
         raise DTypeError(f"{user}: {error}") from None
-    return supported(named, user)
+    return computed_as(named, user) if of_memory else supported(named, user)
 
 
 def in_range(number: Weak, dtype: np.dtype) -> bool:

@@ -60,7 +60,7 @@ def astype(
     if not np.can_cast(x.dtype, wanted, casting):
         raise DTypeError(f"astype: casting={casting!r} does not allow {x.dtype} to become {wanted}. Leave it out.")
     fits = order == "K" or any(map(x._lies_in, "CF" if order == "A" else [order]))
-    if not copy and wanted == x.dtype and fits:
+    if not copy and wanted == x.dtype and fits and not x._is_swapped:
         return x
     return x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
 

@@ -20,11 +20,19 @@ from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import DTypeError, UnsupportedError
 from nbgraph.frontend.tracing.made.interception import original
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.runtime.arrays import checked_anywhere, pattern_of
 from nbgraph.runtime.device_calls import placed
 
 _ARRAY_TYPES = (np.ndarray, np.number, np.bool_, DeviceArray)
-_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__array_ufunc__", "__dlpack__", "__cuda_array_interface__")
+_ARRAY_PROTOCOLS = (
+    "__array__",
+    "__array_interface__",
+    "__array_ufunc__",
+    "__array_priority__",
+    "__dlpack__",
+    "__cuda_array_interface__",
+)
 _MUTABLE = (collections.abc.MutableSequence, collections.abc.MutableSet, collections.abc.MutableMapping, memoryview)
 
 
@@ -101,7 +109,8 @@ def _leaf_pattern(leaf: Any) -> Pattern:
         raise DTypeError("An argument is a complex number, which is not supported. Pass its two parts.")
     # A trace is specialised on any other object, and would miss a change in the contents of these.
     if not isinstance(leaf, str | bytes) and any(hasattr(kind, protocol) for protocol in _ARRAY_PROTOCOLS):
-        raise UnsupportedError(f"An argument is a {kind.__name__}. Convert it with np.asarray or its .to_numpy().")
+        require_plain(leaf, "An argument")
+        raise UnsupportedError(f"An argument is a {kind.__name__}. Convert it with np.asarray.")
     if isinstance(leaf, (*_MUTABLE, collections.abc.Iterator)):
         raise UnsupportedError(f"An argument is a {kind.__name__}. Convert it to a plain list, tuple, dict or ndarray.")
     return StaticPattern(kind, leaf)

@@ -17,6 +17,7 @@ from nbgraph.memory.order import dense, own_order
 from nbgraph.memory.views import address_of, view_from
 from nbgraph.primitives import Constant, Full, Held
 from nbgraph.primitives.base import DTYPES
+from nbgraph.runtime.arrays import in_native_order
 
 
 def constant(array: ArrayLike) -> np.ndarray:
@@ -43,26 +44,33 @@ def place_in(owner: np.ndarray, array: np.ndarray) -> Layout:
     return Layout(array.shape, array.strides, array.dtype, address_of(array) - address_of(owner))
 
 
+def _distinct(array: np.ndarray) -> np.ndarray:
+    """Without what broadcasting repeats, which may be more than memory holds."""
+    return array[(..., *(slice(None if stride else 1) for stride in array.strides))]
+
+
 def _bits(array: np.ndarray) -> np.ndarray:
     return array.view(f"u{array.itemsize}")
 
 
 def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool((_bits(a) == _bits(b)).all())
+    return bool((_bits(_distinct(a)) == _bits(_distinct(b))).all())
 
 
 def snapshot_of(array: np.ndarray) -> np.ndarray:
     """Its present contents. One number throughout takes no memory."""
+    distinct = _distinct(array)
     if array.size > 1 and array.dtype in DTYPES:
-        bits = _bits(array)
+        bits = _bits(distinct)
         if bits.flat[0] == bits.flat[-1] == bits.min() == bits.max():
             return np.broadcast_to(array.flat[0], array.shape)
-    return np.array(array, order="K")
+    copy = np.array(distinct, order="K")
+    return copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
 
 
 def literal(snapshot: np.ndarray) -> Full | Constant:
     is_uniform = snapshot.size == 1 or (snapshot.size > 1 and not any(snapshot.strides))
-    return Full.of(snapshot.flat[0], snapshot.shape) if is_uniform else Constant(snapshot)
+    return Full.of(snapshot.flat[0], snapshot.shape) if is_uniform else Constant(in_native_order(snapshot))
 
 
 class Memory:
@@ -95,13 +103,14 @@ class Capture:
     def contents(self) -> np.ndarray:
         """What the function saw."""
         if self._snapshot is not None:
-            return self._snapshot
+            return in_native_order(self._snapshot)
         return self.settle().evaluate()
 
     def settle(self) -> Held | Full:
         owner = self.memory.alive()
         if owner is not None and self.is_current(owner):
-            return (Constant if self._is_constant else Held)(view_from(owner, self.layout))
+            array = view_from(owner, self.layout)
+            return Constant(in_native_order(array)) if self._is_constant else Held(array)
         del owner
         if self._snapshot is None or self.memory.alive(surely=True) is not None:
             raise UnsupportedError(

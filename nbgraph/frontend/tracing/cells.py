@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from nbgraph.errors import Error, UnsupportedError
 from nbgraph.graph.node import next_id
 from nbgraph.memory.layout import Layout
@@ -130,7 +132,7 @@ class ArgumentCell(Cell):
     __slots__ = ("__dict__", "members")
 
     def __init__(self, members: Sequence[Member]) -> None:
-        super().__init__(members[0].value, members[0].layout)
+        super().__init__(members[0].value, members[0].layout._native())
         self.members = members
         itemsize = self.layout.dtype.itemsize
         if len(members) > 1 and (self.pitch < itemsize or len({member.layout.dtype for member in members}) > 1):
@@ -164,6 +166,10 @@ class ArgumentCell(Cell):
             value, whole = self.contents(emit)
             return emit(self._window(whole, layout, None), value)
         return super().read(emit, layout, shift)
+
+    def dtype_of(self, position: int | None) -> np.dtype:
+        """That of a member's memory, with its byte order. A plain array has no position."""
+        return next(x.layout.dtype for x in self.members if position in (None, x.position))
 
     def window_of(self, member: Member) -> Window:
         return self._window(self.span, member.layout, None)

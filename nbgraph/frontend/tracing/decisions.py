@@ -16,7 +16,6 @@ from nbgraph.frontend.sources import enclosed
 from nbgraph.frontend.tracing.aliasing import sharing_groups
 from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.graph import nodes_of
-from nbgraph.memory.layout import Layout
 from nbgraph.primitives import Check, Hosted, Routine, Value, interpret
 from nbgraph.runtime.arrays import on_host
 
@@ -91,13 +90,13 @@ def _as_word(number: float) -> float:
 
 
 def _on_host(arrays: Sequence[Any]) -> list[Any]:
-    """Copies of those on a GPU keep their strides and distances, on which the graph of a write builds."""
+    """And in its byte order. Copies keep their strides and distances, on which the graph of a write builds."""
     copies = list(arrays)
     for group in sharing_groups(arrays):
-        if isinstance(arrays[next(iter(group))], DeviceArray):
+        if isinstance(first := arrays[next(iter(group))], DeviceArray) or not first.dtype.isnative:
             low = min(layout.span().low for layout in group.values())
             memory = np.zeros(max(layout.span().high for layout in group.values()) - low, np.uint8)
             for at, layout in group.items():
-                copies[at] = Layout(layout.shape, layout.strides, layout.dtype, layout.offset - low).view(memory)
+                copies[at] = layout._native()._replace(offset=layout.offset - low).view(memory)
                 copies[at][...] = on_host(arrays[at])
     return copies

@@ -176,7 +176,7 @@ class Results:
             source, itself = self._source(Argument(argument)), self._trace.arguments[argument]
             if tracer is itself:
                 return Leaf(source)
-            layout = Layout(layout.shape, layout.strides, layout.dtype, layout.offset - itself._layout.offset)
+            layout = layout._replace(dtype=cell.dtype_of(argument), offset=layout.offset - itself._layout.offset)
         elif isinstance(cell, ArgumentCell) or (self._sharers[cell] == 1 and writeable) or tracer._is_scalar:
             return Leaf(self._output(Output(tracer._value, common_order([layout])), as_scalar=tracer._is_scalar))
         elif (source := self._shared.get(cell, -1)) < 0:

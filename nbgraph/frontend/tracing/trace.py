@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import Error, SourceLine, TraceError
-from nbgraph.frontend import unrolling
 from nbgraph.frontend.handle import Builder, Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.reach import Reach, reach
@@ -43,8 +42,7 @@ from nbgraph.primitives import (
     Value,
     ViewPrimitive,
 )
-from nbgraph.primitives.base import supported
-from nbgraph.runtime.arrays import AnyArray, layout_of
+from nbgraph.runtime.arrays import AnyArray, computed_as, layout_of
 
 _thread = threading.local()
 _TRACED = (Handle, Deferred)
@@ -65,7 +63,7 @@ def _plain_array_written(line: SourceLine | None = None) -> PlainArrayError:
 class Trace(Builder):
     def __init__(self, decided: Sequence[Any] = (), manner: Manner = Manner.USUAL) -> None:
         super().__init__()
-        self.is_open, self._operators_left = False, unrolling.MOST_OPERATORS
+        self.is_open = False
         self.prelude = Prelude()
         self.arguments: list[Tracer] = []
         self._argument_inputs: list[Node] = []
@@ -134,7 +132,7 @@ class Trace(Builder):
         self._argument_inputs, cells = [value.node for value in values], {}
         for group in sharing_groups(arrays):
             cell = ArgumentCell([Member(at, values[at], layout) for at, layout in group.items()])
-            cells.update({at: (cell, layout) for at, layout in group.items()})
+            cells.update({at: (cell, layout._native()) for at, layout in group.items()})
         for at, array in enumerate(arrays):
             self.arguments.append(tracer := Tracer(self, *cells[at], values[at]))
             vars(tracer).update({"_is_scalar": True} if isinstance(array, np.generic) else {"_argument": at})
@@ -149,7 +147,7 @@ class Trace(Builder):
         return TracedNumber(self, name, number)
 
     def _input(self, array: AnyArray) -> Value:
-        return self._emit(Input(Type(array.shape, supported(array.dtype, "An array")), layout=layout_of(array)))
+        return self._emit(Input(Type(array.shape, computed_as(array.dtype, "An array")), layout=layout_of(array)))
 
     def will_write(self, cell: Cell) -> None:
         for twin, error in self.twins.get(cell, {}).items():
@@ -289,8 +287,8 @@ class Trace(Builder):
         key = id(owner), place_in(owner, array)
         tracer = self._latest_captures.get(key)
         if tracer is None or not self.captures[tracer._value.node].is_current(owner):
-            value, layout = self._input(array), Layout.of(array)
-            tracer = self._latest_captures[key] = Tracer(self, ArgumentCell([Member(-1, value, layout)]), layout, value)
+            cell = ArgumentCell([Member(-1, value := self._input(array), Layout.of(array))])
+            tracer = self._latest_captures[key] = Tracer(self, cell, cell.layout, value)
             tracer._cell.refusal = _plain_array_written
             self.captures[value.node] = Capture(array)
         return tracer

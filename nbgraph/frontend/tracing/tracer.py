@@ -151,6 +151,10 @@ class Tracer(Array, Padding):
         return self._layout.dtype
 
     @property
+    def _is_swapped(self) -> bool:  # type: ignore[override]
+        return isinstance(self._cell, ArgumentCell) and not self._cell.dtype_of(self._argument).isnative
+
+    @property
     def strides(self) -> tuple[int, ...]:
         return self._layout.strides
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from nbgraph.frontend import limits
 from nbgraph.frontend.numpy_rules.operands import pinned
 
 
@@ -19,15 +20,16 @@ class Branch(NamedTuple):
         return getattr(self.type, "_make", self.type)
 
 
-def flatten(tree: Any, leaves: list[Any]) -> Branch | None:
+def flatten(tree: Any, leaves: list[Any], depth: int = 0) -> Branch | None:
     """Appends the leaves, depth first."""
     kind = type(tree)
-    if kind is dict:
-        return Branch(dict, tuple(map(pinned, tree)), tuple(flatten(item, leaves) for item in tree.values()))
-    if kind in (tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "_make")):
-        return Branch(kind, None, tuple(flatten(item, leaves) for item in tree))
-    leaves.append(tree)
-    return None
+    if not (kind in (dict, tuple, list) or (issubclass(kind, tuple) and hasattr(kind, "_make"))):
+        leaves.append(tree)
+        return None
+    if depth > limits.DEEPEST_CONTAINERS:
+        raise limits.containers_too_deep()
+    keys, items = (tuple(map(pinned, tree)), tree.values()) if kind is dict else (None, tree)
+    return Branch(kind, keys, tuple([flatten(item, leaves, depth + 1) for item in items]))
 
 
 def rebuild(branch: Branch | None, leaves: Iterator[Any]) -> Any:

@@ -112,7 +112,6 @@ def test_a_bool_is_itself():
     [
         (X.astype("float16"), "float16"),
         (X.astype(complex), "complex128"),
-        (X.astype(X.dtype.newbyteorder()), "newbyteorder"),
         (X.astype(object), "object"),
         (np.float16(1), "float16"),
         (1j, "complex"),

@@ -1,0 +1,34 @@
+"""How large and how deep a program may be. Each limit is met long before Python's stack or a machine word runs out."""
+
+import functools
+import math
+
+from nbgraph.errors import Error, ShapeError, UnsupportedError
+from nbgraph.graph import Shape
+
+MOST_AXES = 64  # as in NumPy
+MOST_ELEMENTS = 1 << 56
+DEEPEST_CONTAINERS = 100
+DEEPEST_BODIES = 32
+
+
+@functools.lru_cache(maxsize=256)
+def require_possible(user: str, shape: Shape) -> None:
+    if len(shape) > MOST_AXES:
+        raise ShapeError(f"{user}: an array has at most {MOST_AXES} axes, and this one would have {len(shape)}")
+    if math.prod(filter(None, shape)) > MOST_ELEMENTS:
+        raise ShapeError(f"{user}: an array has at most 2**56 elements, and this one would have the shape {shape}")
+
+
+def containers_too_deep() -> Error:
+    return UnsupportedError(
+        f"Tuples, lists and dicts are nested more than {DEEPEST_CONTAINERS} deep here, or one contains itself. "
+        "Put the arrays into one flat list."
+    )
+
+
+def bodies_too_deep(user: str) -> Error:
+    return UnsupportedError(
+        f"{user}: loops and branches are nested more than {DEEPEST_BODIES} deep. Both sides of a branch are traced, so "
+        "recursion never ends: write it with ng.while_loop. For a long chain of choices, use np.select."
+    )
