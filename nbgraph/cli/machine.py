@@ -17,13 +17,12 @@ _PACKAGES = ("nbgraph", "numpy", "numba", "llvmlite", "onnx", "numba-cuda")
 
 
 def cache(action: str) -> list[str]:
-    count = nbytes = 0
-    for entry in display.bar("reading the cache", iterable=kernels.entries(), unit=" entries"):
-        count, nbytes = count + 1, nbytes + entry.nbytes
-        if action == "clear":
-            entry.path.unlink(missing_ok=True)
-    found = f"{count:,} {'entry' if count == 1 else 'entries'} of {nbytes:,} bytes"
-    return [f"removed {found} from {kernels.folder()}" if action == "clear" else f"{found} in {kernels.folder()}"]
+    entries = kernels.clear() if action == "clear" else kernels.entries()
+    sizes = [entry.nbytes for entry in display.bar("reading the cache", iterable=entries, unit=" entries")]
+    found = f"{len(sizes):,} {'entry' if len(sizes) == 1 else 'entries'} of {sum(sizes):,} bytes"
+    if action == "clear":
+        return [f"removed {found} from {kernels.folder()}"]
+    return [f"{found} in {kernels.folder()}", f"the limit is {kernels.limit():,} bytes"]
 
 
 def info() -> list[str]:

@@ -49,7 +49,7 @@ def _parser() -> _Parser:
     run = add("run", commands.run, "run a model on arrays from files")
     inspect = add("inspect", commands.inspect, "show a model's inputs, outputs, steps and plan")
     bench = add("bench", commands.bench, "time a model")
-    cache = add("cache", machine.cache, "show the size of the kernel cache, or clear it")
+    cache = add("cache", machine.cache, "show the size and the limit of the kernel cache, or clear it")
     add("info", machine.info, "show the versions and the hardware")
 
     for each in (run, inspect, bench):

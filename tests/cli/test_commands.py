@@ -87,13 +87,14 @@ def test_bench_calls_the_model_as_often_as_it_says(nbgraph, monkeypatch, words):
 
 def test_clearing_the_cache_removes_only_its_entries(nbgraph, monkeypatch, tmp_path):
     monkeypatch.setenv("NBGRAPH_CACHE_DIR", str(folder := tmp_path / "[cache]"))
-    assert nbgraph("cache") == f"0 entries of 0 bytes in {folder}\n"
+    assert nbgraph("cache") == f"0 entries of 0 bytes in {folder}\nthe limit is 500,000,000 bytes\n"
+    monkeypatch.setenv("NBGRAPH_CACHE_MEGABYTES", "2")
     cache.store("one", b"a" * 1000), cache.store("two", b"")
     others = {folder / "notes.txt", folder / "weights.bin", folder / f"{'0' * 64}.bin"}
     for path in others:
         path.write_bytes(b"somebody else's" * 9)
     (inner := folder / f"{'1' * 64}.bin").mkdir()
-    assert nbgraph("cache size") == f"2 entries of 1,064 bytes in {folder}\n"
+    assert nbgraph("cache size") == f"2 entries of 1,064 bytes in {folder}\nthe limit is 2,000,000 bytes\n"
     assert nbgraph("cache clear") == f"removed 2 entries of 1,064 bytes from {folder}\n"
     assert set(folder.iterdir()) == {*others, inner}
 
