@@ -5,7 +5,6 @@ import math
 import os
 import re
 import struct
-import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -82,7 +81,7 @@ def read_file(path: Path) -> DumpedVar:
 def _read_npy(path: Path, file: BinaryIO) -> np.ndarray:
     try:
         value = np.lib.format.read_array(file, allow_pickle=False)
-    except (ValueError, EOFError, MemoryError, OverflowError, SyntaxError, tokenize.TokenError) as error:
+    except Exception as error:  # NumPy has a dozen kinds for a bad header
         raise DumpError(f"{path} is truncated, or no .npy file of numbers: {error}") from error
     if value.dtype.kind not in "biuf":
         raise DumpError(f"{path} is no dump of a var: its dtype is {value.dtype}")
@@ -100,6 +99,8 @@ def _read_megengine(path: Path, file: BinaryIO) -> tuple[str, np.ndarray]:
         known = ", ".join(f"{number} ({name})" for name, number in _CODES.items())
         raise DumpError(f"{path} has the dtype code {code}, which is none of {known}")
     shape, dtype = tuple(np.trim_zeros(padded, "b")) or (0,), _DTYPES[code]
+    if 0 in shape[:-1]:
+        raise DumpError(f"{path} is no dump of a var: its shape goes on after a 0, which ends it: {shape}")
     expected, size = _HEADER.size + length + math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size
     if size != expected:
         raise DumpError(

@@ -31,8 +31,11 @@ def write_index(folder: Path, index: Index) -> None:
     entries = [entry._asdict() for entry in index.entries]
     document = {"format": _FORMAT, "version": _VERSION, "complete": index.is_complete, "vars": entries}
     draft = folder / f".{INDEX}.{os.getpid()}"
-    draft.write_text(json.dumps(document, indent=1), encoding="ascii")
-    draft.replace(folder / INDEX)
+    try:
+        draft.write_text(json.dumps(document, indent=1), encoding="ascii")
+        draft.replace(folder / INDEX)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_index(folder: Path) -> Index | None:
