@@ -34,6 +34,7 @@ from nbgraph.memory import Layout, Overlap, overlap
 from nbgraph.runtime.arena import Arena
 from nbgraph.runtime.device_calls import to_device
 from nbgraph.runtime.executable import Executable
+from nbgraph.shields import shielded as _shielded
 
 _ON_FIRST_USE = {
     "frontend.control": ("cond", "scan", "while_loop"),
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from nbgraph.saving import load
 else:
 
+    @_shielded()  # a module that is half imported stays so
     def __getattr__(name: str) -> Any:
         if name in ("onnx", "ops", "plugins"):  # `import *` must work without an extra, so `__all__` lacks the first
             return importlib.import_module(f"nbgraph.{name}")

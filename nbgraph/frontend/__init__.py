@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbgraph.shields import shielded
+
 if TYPE_CHECKING:
     from nbgraph.frontend import copies as copies
     from nbgraph.frontend import differentiation as differentiation
@@ -12,4 +14,5 @@ else:
         """Most traces need none of the rules for gradients, a twentieth of the time to start, nor of pickling."""
         if name not in ("copies", "differentiation"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return importlib.import_module(f"{__name__}.{name}")
+        with shielded():
+            return importlib.import_module(f"{__name__}.{name}")

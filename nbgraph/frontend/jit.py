@@ -5,7 +5,6 @@ import functools
 import itertools
 import operator
 import os
-import threading
 import types
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,12 +19,14 @@ from nbgraph.frontend.reach import own_attributes
 from nbgraph.frontend.tracing.arguments import Arguments
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.variants import Traced, trace_variant
+from nbgraph.locks import new_lock
 from nbgraph.runtime import freezing
 from nbgraph.runtime.arrays import on_host
 from nbgraph.runtime.device_calls import DeviceCalls
 from nbgraph.runtime.executable import Executable, Latest, Submittable
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
+from nbgraph.shields import shielded
 
 if TYPE_CHECKING:
     from nbgraph.runtime.cuda import CudaRecording
@@ -55,7 +56,7 @@ class JitFunction(Submittable):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._entry = Entry(self._miss if options.gpu is None else self._call_on_device, options.frames())
         self._device_calls: DeviceCalls[_TracedFunction] = DeviceCalls(options.gpu or 0)
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
@@ -110,7 +111,7 @@ class JitFunction(Submittable):
 
     def clear(self) -> None:
         """Forgets every trace, so that the next call runs the Python function again."""
-        with self._lock:
+        with self._lock, shielded():
             self._entry.clear()
             self._device_calls.clear()
             self._traces.clear()
@@ -216,18 +217,21 @@ class JitFunction(Submittable):
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if self._options.record_level == 2:
             freezing.freeze(new.recording, self._entry)
-        if len(self._traces) >= _MOST_VARIANTS:
-            oldest = next(iter(self._traces))
-            self._entry.remove(oldest.variant)
-            self._device_calls.clear()
-            del self._traces[oldest], self._by_shapes[oldest.shapes][0]
-            if not self._by_shapes[oldest.shapes]:
-                del self._by_shapes[oldest.shapes]
-        self._by_shapes.setdefault(new.shapes, []).append(new)
-        self._traces[new] = arguments.statics
-        self._watch()
-        if not (arguments.is_on_device or new.deciders):
-            self._entry.install(new.variant)
+        with shielded():  # a trace that is known but not watched would outlast a rebinding
+            if len(self._traces) >= _MOST_VARIANTS:
+                self._forget(next(iter(self._traces)))
+            self._by_shapes.setdefault(new.shapes, []).append(new)
+            self._traces[new] = arguments.statics
+            self._watch()
+            if not (arguments.is_on_device or new.deciders):
+                self._entry.install(new.variant)
+
+    def _forget(self, oldest: "_TracedFunction") -> None:
+        self._entry.remove(oldest.variant)
+        self._device_calls.clear()
+        del self._traces[oldest], self._by_shapes[oldest.shapes][0]
+        if not self._by_shapes[oldest.shapes]:
+            del self._by_shapes[oldest.shapes]
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""

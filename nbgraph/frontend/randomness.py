@@ -8,6 +8,7 @@ its numbers too. No profiling or tracing hook is taken, and NumPy's and `random`
 import _random
 import ctypes
 import functools
+import os
 import random
 import sys
 import threading
@@ -129,6 +130,10 @@ class _EntropyHooks:
                 for (owner, name), original in zip(self._PLACES, self._originals, strict=True):
                     setattr(owner, name, original)
 
+    def after_fork(self) -> None:
+        for watch in [watch for watch, thread in self._threads.items() if thread != threading.get_ident()]:
+            self.leave(watch)
+
     def _guarded(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(original)
         def guarded(*args: object, **kwargs: object) -> Any:
@@ -152,3 +157,4 @@ def _refuse_users_call(frame: FrameType, home_packages: frozenset[str]) -> None:
 
 
 _ENTROPY_HOOKS = _EntropyHooks()
+os.register_at_fork(after_in_child=_ENTROPY_HOOKS.after_fork)

@@ -19,7 +19,7 @@ from nbgraph.onnx.network import Network, frozen
 from nbgraph.onnx.ordering import key_of, require_finite
 from nbgraph.onnx.ports import Port, bound
 from nbgraph.onnx.reading import corrupt, opsets_of, read_model, require_readable
-from nbgraph.runtime.collector import paused_collector
+from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.options import Options
 
@@ -82,7 +82,7 @@ class Model(JitFunction):
         return super()._find(arguments)
 
 
-@paused_collector()
+@pausing_collector
 def load(path: "str | os.PathLike[str] | ModelProto", **options: Any) -> Model:
     """Reads an ONNX model of opset 9 or later, from a file or a `ModelProto`. The options are those of `jit`."""
     settings = Options.of(options)

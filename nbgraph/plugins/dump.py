@@ -1,11 +1,11 @@
 """What both dump plugins share: one shape for a recorded function, one event at a time, and an end."""
 
-import threading
 from abc import ABC, abstractmethod
 from typing import Generic, Self, TypeVar
 
 from nbgraph.errors import ShapeError
 from nbgraph.events import Event, RunFinished, RunStarted, StepFinished, StepStarted
+from nbgraph.locks import new_lock
 
 Run = TypeVar("Run")
 
@@ -14,7 +14,7 @@ class Dump(ABC, Generic[Run]):
     """A `Run` is what a dump remembers of a run that is under way."""
 
     def __init__(self) -> None:
-        self._lock, self._is_closed = threading.RLock(), False
+        self._lock, self._is_closed = new_lock(), False
         self._runs: dict[int, Run] = {}
         self._recorded_shapes: dict[int, tuple[tuple[int, ...], ...]] = {}  # by function
 

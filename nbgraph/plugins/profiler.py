@@ -12,6 +12,7 @@ import numpy as np
 
 from nbgraph.errors import OptionError, SourceLine, UnsupportedError
 from nbgraph.events import Event, RunFinished, RunStarted, StepFinished
+from nbgraph.locks import new_lock
 from nbgraph.plugins.formats import naming_os_errors
 from nbgraph.plugins.notation import one_line
 from nbgraph.runtime.events import Timing
@@ -43,7 +44,7 @@ class Profiler:
     def __init__(self, *, max_events: int = 100_000) -> None:
         if not isinstance(max_events, int | np.integer) or max_events < 0:
             raise OptionError(f"Profiler: max_events must be a whole number of 0 or more, not {max_events!r}")
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._runs: dict[int, tuple[RunStarted, str]] = {}  # with the name of the calling thread
         self._calls, self._nanoseconds = Counter[_Row](), Counter[_Row]()
         self._spans = deque[_Span](maxlen=int(max_events))

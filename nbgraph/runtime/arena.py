@@ -1,9 +1,5 @@
 """An arena that functions share, and the turns that they take on it."""
 
-import contextlib
-import threading
-from collections.abc import Iterator
-
 from nbgraph.backends.cpu.native import Frames
 from nbgraph.backends.cuda.gpu import Gpu
 from nbgraph.backends.cuda.memory import Block
@@ -15,8 +11,7 @@ class Arena:
     """Memory for the static values of several functions. It grows to the largest need, and calls take turns on it."""
 
     def __init__(self) -> None:
-        self._frames = Frames(wait=self._wait)
-        self._holder = 0
+        self._frames = Frames(before_waiting=self._refuse_reentry)
         self._on_gpus: dict[Gpu, tuple[int, Block]] = {}
 
     @property
@@ -36,22 +31,9 @@ class Arena:
             self._on_gpus[gpu] = nbytes, gpu.memory.allocate(nbytes)
         return self._on_gpus[gpu][1]
 
-    def _wait(self) -> None:
-        if (self._frames.holder or self._holder) in waiting_threads():
+    def _refuse_reentry(self) -> None:
+        if self._frames.holder in waiting_threads():
             raise ReentryError(
                 "A function is called from inside a call that it must take turns with: it has an add_update, is frozen "
                 "or shares an Arena. Call it once the first call has returned."
             )
-        self._frames.lock.acquire()
-
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Takes a turn as a call does, for Python code."""
-        if not self._frames.lock.acquire(blocking=False):
-            self._wait()
-        self._holder = threading.get_ident()
-        try:
-            yield
-        finally:
-            self._holder = 0
-            self._frames.lock.release()

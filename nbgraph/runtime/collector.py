@@ -4,39 +4,44 @@ Compiling makes many objects that live until its end. The collector would walk t
 third of the time for a long graph, and would make that time grow faster than the graph.
 """
 
-import contextlib
+import functools
 import gc
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
-_holders: dict[object, int] = {}  # with their threads. Changed under the lock
-_lock = threading.Lock()
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+_pausing: dict[int, None] = {}  # the threads that will turn it on again
 
 
-@contextlib.contextmanager
-def paused_collector() -> Iterator[None]:
-    """It runs again when the last compilation ends, unless the user had turned it off."""
-    holder = object()
-    with _lock:
-        if _holders or gc.isenabled():
-            _holders[holder] = threading.get_ident()
+def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Whoever finds the collector on turns it off and on again, so threads that compile by turns cannot starve it.
+
+    It is no context manager, because Ctrl-C can come between a block and its `__exit__`.
+    """
+
+    @functools.wraps(function)
+    def paused(*positional: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        if (thread := threading.get_ident()) in _pausing or not gc.isenabled():
+            return function(*positional, **keywords)
+        try:
+            _pausing[thread] = None
             gc.disable()
-    try:
-        yield
-    finally:
-        _release([holder])
-
-
-def _release(holders: list[object]) -> None:
-    with _lock:
-        if [_holders.pop(holder) for holder in holders if holder in _holders] and not _holders:
+            return function(*positional, **keywords)
+        finally:
+            del _pausing[thread]
             gc.enable()
+
+    return paused
 
 
 def _after_fork() -> None:
-    _lock._at_fork_reinit()  # type: ignore[attr-defined]
-    _release([holder for holder, thread in _holders.items() if thread != threading.get_ident()])
+    for thread in _pausing.keys() - {threading.get_ident()}:
+        del _pausing[thread]
+        gc.enable()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -12,7 +12,7 @@ import numpy as np
 from nbgraph.errors import Error
 from nbgraph.graph import Note, Rewritten
 from nbgraph.primitives import AddUpdate, Control, Node, Primitive, Value
-from nbgraph.runtime.collector import paused_collector
+from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.devices import chunks_on, recording_of, split_on
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import ProgramRecording
@@ -74,11 +74,12 @@ class Compiled(NamedTuple):
     rest: Rest | None
 
 
+@pausing_collector
 def compile_source(
     source: Source, bound: Mapping[Node, Node], options: Options, known: Mapping[Value, np.ndarray] = {}
 ) -> Compiled:
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
-    with paused_collector(), source.guard.compiling() if source.guard else contextlib.nullcontext():
+    with source.guard.compiling() if source.guard else contextlib.nullcontext():
         program, rest = plan_program(source, bound, options, known)
         return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
 

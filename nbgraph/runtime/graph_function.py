@@ -1,9 +1,7 @@
 """A graph built by hand, as a function of its named inputs. Only a call of a new kind comes through here."""
 
-import contextlib
 import dataclasses
 import itertools
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +11,7 @@ from nbgraph.backends.cpu.native import ArrayPattern, CellBinding, Entry, Region
 from nbgraph.backends.cuda.arrays import DeviceArray, assign, outline
 from nbgraph.errors import DeviceError, GraphError
 from nbgraph.graph import Type, nodes_of
+from nbgraph.locks import new_lock
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import AddUpdate, Stateful
 from nbgraph.runtime import freezing, inputs
@@ -26,6 +25,7 @@ from nbgraph.runtime.options import Options
 from nbgraph.runtime.plans import Planned, Plans, run_stages
 from nbgraph.runtime.recording import ProgramRecording
 from nbgraph.runtime.state import Shared
+from nbgraph.shields import shielded
 
 
 class _DeviceCall(NamedTuple):
@@ -54,7 +54,7 @@ class GraphFunction(Executable):
         devices = (options.home, *(source.notes[node.source].device for node in nodes))
         self._gpu = next((device.gpu for device in devices if device and device.gpu is not None), None)
 
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         miss = self._miss if self._gpu is None else self._call_on_device
         self._entry = Entry(miss, options.frames())
         self._device_calls: DeviceCalls[_DeviceCall] = DeviceCalls(self._gpu or 0)
@@ -115,7 +115,7 @@ class GraphFunction(Executable):
 
     def _forget(self, planned: Planned | None = None) -> None:
         """Removes the variants of one plan, or of all."""
-        with self._lock:
+        with self._lock, shielded():
             self._device_calls.clear()
             for key in [key for key in self._installed if planned in (None, key[0])]:
                 self._entry.remove(self._installed.pop(key))
@@ -141,8 +141,8 @@ class GraphFunction(Executable):
                         "memory, so their reads and writes have no order. Share the array once, and slice the var."
                     )
             self._forget()
-            self._bindings = bindings
             self._entry.watch(bindings)
+            self._bindings = bindings  # last, so that after Ctrl-C all this is done again
         return [each.value for each in self._bindings]  # type: ignore[misc]
 
     def _call_on_device(self, /, *positional: Any, **keywords: Any) -> Any:
@@ -242,13 +242,17 @@ class GraphFunction(Executable):
         regions += [Region(base, *x.span()) for base, x in enumerate(recording.program.results, first) if gives_results]
         apart = [(regions[a], regions[b]) for a, b in self._pairs_apart(len(regions))]
         holding = dataclasses.replace(recording, held=(*shared, *recording.held))
-        self._installed[planned, signature] = variant = Variant(signature, None, holding, gives_results, tuple(apart))
-        self._entry.install(variant)
+        variant = Variant(signature, None, holding, gives_results, tuple(apart))
+        with shielded():
+            self._entry.install(variant)
+            self._installed[planned, signature] = variant
 
     def _run_stages(self, planned: Planned, arrays: list[Any], to_host: bool, outs: Sequence[AnyArray] | None) -> Any:
-        with self._stage_turns._turn() if self._updated else contextlib.nullcontext():
+        def run() -> Any:
             self._stages = history = list[Latest]()
             return run_stages(self._entry, planned, arrays, history, to_host, outs)
+
+        return self._stage_turns._frames.in_turn(run) if self._updated else run()
 
     def _given_back(self, out: Any) -> Any:
         return out if self._returns_one else tuple(out) if type(out) in (tuple, list) else (out,)

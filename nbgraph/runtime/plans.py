@@ -1,7 +1,6 @@
 """The plans of one source. Each is made once for some layouts, and the small integers that others follow from."""
 
 import dataclasses
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from nbgraph.backends.cpu.native import Entry
 from nbgraph.graph import Device, Type
+from nbgraph.locks import new_lock
 from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import Input, Node, Value
 from nbgraph.primitives.interpreter import evaluate
@@ -44,7 +44,7 @@ class Plans:
         deciding = deciding_inputs(source.roots)
         self.deciding = [at for at, node in enumerate(source.inputs) if node in deciding]
         self.all: dict[tuple[Any, ...], Planned] = {}
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def for_arrays(self, arrays: Sequence[AnyArray]) -> Planned:
         values = {at: on_host(arrays[at]) for at in self.deciding if can_decide(arrays[at].dtype, arrays[at].size)}

@@ -2,8 +2,9 @@
 
 import contextvars
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from queue import SimpleQueue
 
 
 class _Stream(threading.Thread):
@@ -25,62 +26,73 @@ class Streams:
     """The first error on any stream stops the others at their next step, and reaches the caller once all have ended."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._bells: dict[int, SimpleQueue[None]] = {}  # by thread. Ctrl-C could leave a `Condition` locked
         self._done: set[int] = set()
         self._errors: list[BaseException] = []
         self._left = self._working = 0  # other streams that have not ended, and those of them that have begun
 
-    def wait_for(self, steps: Iterable[int]) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._errors or self._done.issuperset(steps))
-            if self._errors:
-                raise _AbandonedError
+    def _ring(self) -> None:
+        for bell in self._bells.copy().values():
+            bell.put(None)
+
+    def _wait_until(self, holds: Callable[[], object]) -> None:
+        bell = self._bells.setdefault(threading.get_ident(), SimpleQueue())
+        while not holds():
+            bell.get()
+
+    def wait_for(self, steps: Collection[int]) -> None:
+        if steps:
+            self._wait_until(lambda: self._errors or self._done.issuperset(steps))
+        if self._errors:
+            raise _AbandonedError
 
     def announce(self, step: int) -> None:
-        with self._changed:
-            self._done.add(step)
-            self._changed.notify_all()
+        self._done.add(step)
+        self._ring()
+
+    def _fail(self, error: BaseException) -> None:
+        with self._lock:
+            self._errors.append(error)
+        self._ring()
 
     def _guarded(self, work: Callable[[], object]) -> None:
         try:
             work()
         except BaseException as error:
-            with self._changed:
-                self._errors.append(error)
-                self._changed.notify_all()
+            self._fail(error)
 
     def _follow(self, work: Callable[[], None]) -> None:
         """A stream that starts only after the call has failed must not touch the call's memory."""
-        with self._changed:
+        with self._lock:
             if self._errors:
                 return
             self._working += 1
         self._guarded(work)
-        with self._changed:
+        with self._lock:
             self._working -= 1
             self._left -= 1
-            self._changed.notify_all()
+        self._ring()
 
     def _are_over(self) -> bool:
         return not (self._working if self._errors else self._left)
 
     def _await_others(self) -> None:
         """Not by `Thread.join`, after whose interruption a running thread may pass for ended."""
-        with self._changed:
-            self._changed.wait_for(self._are_over)
+        self._wait_until(self._are_over)
 
     def run(self, first: Callable[[], None], others: Sequence[Callable[[], None]]) -> None:
         """The calling thread is the first stream."""
         self._left = len(others)
-
-        def lead() -> None:
+        try:
             for work in others:
                 _Stream(partial(self._follow, work)).start()
             first()
-
-        self._guarded(lead)
-        while not self._are_over():  # even after Ctrl-C, because the memory that they work on is about to go
-            self._guarded(self._await_others)
+            self._await_others()
+        except BaseException as error:
+            self._fail(error)
+            while not self._are_over():  # even after another Ctrl-C, because their memory is about to go
+                self._guarded(self._await_others)
         if self._errors:
             try:
                 raise self._errors[0]

@@ -16,7 +16,7 @@ from nbgraph.frontend.jit import _TracedFunction
 from nbgraph.frontend.tracing.results import Same
 from nbgraph.graph import Device, Type
 from nbgraph.primitives import Stateful
-from nbgraph.runtime.collector import paused_collector
+from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.executable import Executable
 from nbgraph.runtime.graph_function import GraphFunction
@@ -119,7 +119,7 @@ def _saved(function: Executable) -> Saved:
     return Saved(options, traced.blueprint.source, call)
 
 
-@paused_collector()
+@pausing_collector
 def _contents(function: Executable) -> tuple[Any, list[np.ndarray]]:
     """It is read back at once, so that no file is written that would not load."""
     try:
@@ -133,9 +133,9 @@ def _contents(function: Executable) -> tuple[Any, list[np.ndarray]]:
     return data, tables.blocks
 
 
+@pausing_collector
 def _read(file: IO[bytes], origin: str) -> Saved:
-    with paused_collector():
-        return _verified(*archive.read(file, origin), origin)
+    return _verified(*archive.read(file, origin), origin)
 
 
 def _verified(data: Any, blocks: list[np.ndarray], origin: str) -> Saved:

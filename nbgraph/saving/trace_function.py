@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import threading
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from nbgraph.frontend.tracing.aliasing import Aliasing, sharing_groups
 from nbgraph.frontend.tracing.arguments import Arguments, is_array, is_number
 from nbgraph.frontend.tracing.variants import Decider
 from nbgraph.graph import Type
+from nbgraph.locks import new_lock
 from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import Input, Node
 from nbgraph.runtime import freezing, inputs
@@ -48,7 +48,7 @@ class TraceFunction(Executable):
             [name for name, leaf in zip(parameters.names, parameters.leaves, strict=True) if isinstance(leaf, kind)]
             for kind in (Array, Number)
         )
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._entry = Entry(self._miss, options.frames())
         self._variants = collections.deque[Variant]()
         self._plans: dict[tuple[Layout, ...], _Plan] = {}

@@ -1,6 +1,7 @@
 """From a nest to a call of machine code, compiling only what neither this process nor the disk has."""
 
 import collections
+import contextlib
 import functools
 import weakref
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,7 @@ from nbgraph.backends.cpu.strategy.minor import Minor
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_codes
 from nbgraph.loops.nest import Nest
+from nbgraph.shields import shielded
 
 _SYMBOL = "kernel"
 _FEWEST_SHARED_TASKS = 3
@@ -52,6 +54,7 @@ def _libraries(kernels: Iterable[Kernel], fastmath: bool, threads: int) -> list[
     return [library or new[key] for key, library in zip(keys, known, strict=True)]
 
 
+@shielded()
 def _link(keys: Sequence[_Key], threads: int) -> dict[_Key, Library]:
     """These kernels, and the strips that they call."""
     callees: dict[_Key, _Key] = {
@@ -73,8 +76,9 @@ def _codes(keys: Sequence[_Key], threads: int) -> dict[_Key, bytes]:
     """In the order of the keys."""
     stored = {key: cache.load(repr(key)) for key in keys}
     missing = [key for key, code in stored.items() if code is None]
-    compiled = object_codes((source_of(*key) for key in missing), host_target(), min(threads, len(missing)))
-    fresh = {key: cache.store(repr(key), code) for key, code in zip(missing, compiled, strict=True)}
+    sources = (source_of(*key) for key in missing)
+    with contextlib.closing(object_codes(sources, host_target(), min(threads, len(missing)))) as compiled:
+        fresh = {key: cache.store(repr(key), code) for key, code in zip(missing, compiled, strict=True)}
     return {key: code or fresh[key] for key, code in stored.items()}
 
 

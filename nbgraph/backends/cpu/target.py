@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from nbgraph.shields import shielded
+
 
 @dataclass(frozen=True)
 class Target:
@@ -41,6 +43,7 @@ class Target:
 
 
 @functools.cache
+@shielded()
 def host_target() -> Target:
     """This machine, unless `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` narrow it, as they do for Numba."""
     cpu = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())

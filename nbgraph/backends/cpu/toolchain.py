@@ -1,11 +1,16 @@
-"""LLVM IR to object code, and object code to addresses in this process. Needs llvmlite, but not Numba."""
+"""LLVM IR to object code, and object code to addresses in this process. Needs llvmlite, but not Numba.
+
+llvmlite's lock does not survive Ctrl-C or a fork, so all of this is used behind a shield.
+"""
 
 import collections
 import contextlib
 import ctypes
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,11 +18,13 @@ from llvmlite.binding import ffi
 
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.errors import InternalError
+from nbgraph.shields import checkpoint
 
 _MOST_THREADS = 8  # the one that writes the sources cannot keep more busy
 
 _library_numbers = itertools.count()
 _idle_machines: collections.defaultdict[Target, list[Any]] = collections.defaultdict(list)
+_unused_trackers: list[Any] = []
 
 
 def _new_machine(target: Target) -> Any:
@@ -86,30 +93,24 @@ def object_code(source: str, target: Target) -> bytes:
         return _emitted(_optimised(source, target, machine), machine)
 
 
-def _pool(threads: int) -> Any:
-    with contextlib.suppress(RuntimeError):  # the import fails while Python is exiting
-        from concurrent.futures import ThreadPoolExecutor  # a warm start does without it, and without `logging`
+def object_codes(sources: Iterable[str], target: Target, threads: int) -> Generator[bytes, None, None]:
+    """That of each source. This thread draws them, while so many others compile. Closing it waits for those."""
+    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS), "nbgraph-compiler") if threads > 1 else None
 
-        return ThreadPoolExecutor(min(threads, _MOST_THREADS), "nbgraph-compiler")
-    return None
-
-
-def object_codes(sources: Iterable[str], target: Target, threads: int) -> Iterator[bytes]:
-    """That of each source. This thread draws them, while so many others compile."""
-    if threads <= 1 or (pool := _pool(threads)) is None:
-        yield from (object_code(source, target) for source in sources)
-        return
-
-    def started(source: str) -> Any:
-        try:
-            return pool.submit(object_code, source, target).result
-        except RuntimeError:  # Python is exiting, or may start no more threads
-            return functools.partial(object_code, source, target)
+    def started(source: str) -> Callable[[], bytes]:
+        checkpoint()
+        with contextlib.suppress(RuntimeError):  # Python is exiting, or may start no more threads
+            if pool is not None:
+                return pool.submit(object_code, source, target).result
+        return functools.partial(object_code, source, target)
 
     try:
-        yield from (result() for result in list(map(started, sources)))
+        for result in list(map(started, sources)) if pool else map(started, sources):
+            checkpoint()
+            yield result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        if pool is not None:
+            pool.shutdown(cancel_futures=True)
 
 
 @functools.cache
@@ -126,6 +127,7 @@ class Library:
     def __init__(
         self, code: bytes, exports: tuple[str, ...], imports: Mapping[str, int] = {}, calls: "Library | None" = None
     ) -> None:
+        _unused_trackers.clear()
         self._calls = calls  # which must stay linked as long as this one
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
@@ -133,6 +135,8 @@ class Library:
         for name, address in imports.items():
             builder.import_symbol(name, address)
         self._tracker = builder.link(_linker(), f"nbgraph{next(_library_numbers)}")
+        # It may die at any moment and on any thread, so the next link, which has a shield, frees its code.
+        weakref.finalize(self, _unused_trackers.append, self._tracker).atexit = False
 
     def address(self, name: str) -> int:
         return int(self._tracker[name])

@@ -8,6 +8,7 @@ from nbgraph.backends.cache import cached
 from nbgraph.backends.cuda.emit import source_of
 from nbgraph.backends.cuda.strategy import Launch, Target
 from nbgraph.errors import DeviceError
+from nbgraph.shields import shielded
 
 SYMBOL = "nbgraph_kernel"
 
@@ -50,6 +51,7 @@ def assemble(text: str, target: Target) -> bytes:
     return bytes(image)
 
 
+@shielded()
 def cubin(launch: Launch, target: Target, fastmath: bool) -> bytes:
     key = repr((launch.kernel, target.compute_capability, fastmath, numba_cuda_version()))
     return cached(key, lambda: assemble(ptx(launch, target, fastmath), target))

@@ -21,6 +21,7 @@ from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import INT64
 from nbgraph.primitives import Iota, Scan, Value, While
+from nbgraph.shields import shielded, unshielded
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -112,9 +113,9 @@ def _no_ys(step: Step, carry: Any, xs: Tree) -> Any:
     """Only a trace can tell their types. Plain Python would not have called the step, so no error of it counts."""
     trace, given = Trace(), Tree("", (carry, xs.filled({})))
     arrays = {name: x.copy() for name, x in given.leaves.items() if isinstance(x, np.ndarray)}
-    with contextlib.suppress(Exception), arrays_restored(step), trace.blocks, trace.running(reach([step])):
+    with contextlib.suppress(Exception), shielded(), arrays_restored(step), trace.blocks, trace.running(reach([step])):
         carry, rows = given.filled(dict(zip(arrays, trace.stand_ins(list(arrays.values())), strict=True)))
-        ys = Tree("y", scan(step, carry, rows, 0)[1])
+        ys = Tree("y", unshielded(scan, step, carry, rows, 0)[1])
         return ys.filled({name: np.empty(y.shape, y.dtype) for name, y in ys.leaves.items() if y is not None})
     return None
 

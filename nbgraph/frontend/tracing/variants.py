@@ -22,11 +22,12 @@ from nbgraph.frontend.tracing.results import Results, Returned
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.graph import nodes_of
 from nbgraph.primitives import Control, Held, Node, Value, VirtualGrad
-from nbgraph.runtime.collector import paused_collector
+from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import SharedSpan
 from nbgraph.schedule import Output
+from nbgraph.shields import shielded, unshielded
 
 
 class Decider(NamedTuple):
@@ -78,7 +79,7 @@ class Traced(NamedTuple):
     prelude: Prelude
 
 
-@paused_collector()
+@pausing_collector
 def trace_variant(
     function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options, decided: Sequence[Any]
 ) -> Traced:
@@ -120,8 +121,8 @@ def _attempted(
     while True:
         trace = Trace(decided, attempts.manner)
         try:
-            with trace.blocks, forbid_random_draws(found), trace.running(found):
-                results = _run(as_seen(function, trace.blocks, found), arguments, trace)
+            with shielded(), trace.blocks, forbid_random_draws(found), trace.running(found):
+                results = unshielded(_run, as_seen(function, trace.blocks, found), arguments, trace)
                 return trace, results, *trace.write_backs()
         except Exception as error:
             attempts.after(error, trace.blocks, found)

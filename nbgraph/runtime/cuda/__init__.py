@@ -60,8 +60,7 @@ class CudaRecording(ProgramRecording):
         if self.turns is None:
             results = self.runner.run(inputs, outs)
         else:
-            with self.turns._turn():
-                results = self.runner.run(inputs, outs)
+            results = self.turns._frames.in_turn(self.runner.run, inputs, outs)
         if callable(returns := self.returns):
             return returns((None, *inputs, *self.held, *results))
         return results[0] if returns == "single" else tuple(results)

@@ -2,8 +2,8 @@
 
 `records` says what an `Entry` is told, and `tables` turns that into words. The code that reads them is one module
 for all functions: `dispatch` finds a variant through `matching`, `execution` gives it memory from `frames` and
-`recycling`, and `replay` walks its steps, with the help of `threads`. `callables` lets a Python object stand in
-front of all this at no cost in allocations.
+`recycling`, and `replay` walks its steps on one of the `stacks`, with the help of `threads`. `callables` lets a Python
+object stand in front of all this at no cost in allocations.
 """
 
 from nbgraph.backends.cpu.native.callables import NativeCallable

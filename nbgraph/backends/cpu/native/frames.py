@@ -1,11 +1,13 @@
 """The arenas of one function. Each running call has one to itself."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import threading
 import weakref
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,14 +19,22 @@ from nbgraph.errors import InternalError, OutOfMemoryError
 
 ALIGNMENT = 64
 
+Result = TypeVar("Result")
+
+reclaimers: list[Callable[[], None]] = []
+"""Each frees memory that is only kept for speed."""
+
 
 def aligned_bytes(nbytes: int) -> np.ndarray:
     """Uninitialised `uint8`s that start on a cache line."""
-    try:
-        memory = np.empty(nbytes + ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError):  # the latter for a size that no address space has
-        raise OutOfMemoryError(f"cannot allocate {nbytes:,} bytes") from None
-    return np.ndarray(nbytes, np.uint8, memory, -memory.ctypes.data % ALIGNMENT)
+    for _ in range(2):
+        try:
+            memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+            return np.ndarray(nbytes, np.uint8, memory, -memory.ctypes.data % ALIGNMENT)
+        except (MemoryError, ValueError):  # the latter for a size that no address space has
+            for reclaim in reclaimers:
+                reclaim()
+    raise OutOfMemoryError(f"cannot allocate {nbytes:,} bytes")
 
 
 class Turns(Struct):
@@ -33,7 +43,7 @@ class Turns(Struct):
     acquire = Reference(Object)
     without_blocking = Reference(Object)  # the arguments of `acquire`, which would otherwise be packed for each call
     unlock = Reference(Object)
-    wait = Reference(Object)
+    before_waiting = Reference(Object)
     thread = Integer()  # the one whose call holds the lock, or zero
 
 
@@ -43,23 +53,25 @@ class Frames:
     To lease one is to take it off `idle` under the GIL. So that needs no lock, and a forked child merely lacks the
     arenas that other threads were using.
 
-    With `wait`, calls take turns on a single arena, and each holds `lock` from before its first step until it ends.
-    One that finds the lock taken calls `wait()`, which must either acquire it or raise.
+    With `before_waiting`, calls take turns on a single arena, and each holds `lock` from before its first step until
+    it ends. One that finds the lock taken first calls `before_waiting()`, which may refuse by raising.
     """
 
     def __init__(
-        self, allocate: Callable[[int], np.ndarray] = aligned_bytes, *, wait: Callable[[], None] | None = None
+        self, allocate: Callable[[int], np.ndarray] = aligned_bytes, *, before_waiting: Callable[[], None] | None = None
     ) -> None:
-        self._allocate, self._wait = allocate, wait
+        self._allocate, self._before_waiting = allocate, before_waiting
         self.idle: list[np.ndarray] = []
         self.lock = threading.Lock()
         self.turns: Table | None = None
         self._only_arena: list[np.ndarray] = []  # of calls that take turns, whether it is idle or not
         self._nbytes = 0
-        if wait is not None:
-            lock = self.lock
-            fields = {"acquire": lock.acquire, "without_blocking": (False,), "unlock": lock.release, "wait": wait}
+        self._holder = ctypes.c_uint64()
+        if before_waiting is not None:
+            fields = {"acquire": self.lock.acquire, "without_blocking": (False,), "unlock": self.lock.release}
+            fields["before_waiting"] = before_waiting
             self.turns = Table(Turns.row(**fields), source=fields)
+            self._holder = Turns.thread.live(self.turns.address)
             _taking_turns.add(self)
 
     @property
@@ -70,24 +82,35 @@ class Frames:
     @property
     def holder(self) -> int:
         """The thread whose call has the turn, or 0."""
-        return 0 if self.turns is None else int(Turns.thread.live(self.turns.address).value)
+        return self._holder.value
 
     @property
     def in_call(self) -> bool:
         """Whether a call on this thread has the turn, in which case waiting for `lock` would never end."""
         return self.holder == threading.get_ident()
 
+    def in_turn(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """Takes a turn as a call does, for Python code. A context manager could lose the lock to Ctrl-C."""
+        if self._before_waiting is None:
+            return function(*arguments)
+        if self.lock.locked():
+            self._before_waiting()
+        with self.lock:
+            try:
+                self._holder.value = threading.get_ident()
+                return function(*arguments)
+            finally:
+                self._holder.value = 0
+
     def reserve(self, nbytes: int) -> None:
-        """Have an arena of at least this size ready, with its pages in memory. This takes a turn as a call does."""
-        if self._wait is not None and not self.lock.acquire(blocking=False):
-            self._wait()
-        try:
+        """Have an arena of at least this size ready, with its pages in memory."""
+
+        def touch() -> None:
             arena = self._lease(nbytes)
             arena[:: mmap.PAGESIZE] = arena[-1:] = 0
             self.idle.append(arena)
-        finally:
-            if self._wait is not None:
-                self.lock.release()
+
+        self.in_turn(touch)
 
     def grow(self, nbytes: int) -> np.ndarray:
         """A new arena, in place of the next idle one if there is any."""
@@ -118,9 +141,9 @@ class Frames:
         return self.grow(nbytes)
 
     def _forget_other_threads(self) -> None:
-        if self.turns is not None and not self.in_call:
+        if not self.in_call:
             self.lock._at_fork_reinit()  # type: ignore[attr-defined]
-            Turns.thread.live(self.turns.address).value = 0
+            self._holder.value = 0
             self.idle[:] = self._only_arena
 
 
@@ -142,9 +165,10 @@ def take_turn(code: Code, turns: Turns) -> Flag:
     code.finish_if(acquired.is_null, code.constant(False, BOOL))
     acquired.release()
     with code.when(~acquired.equals(Object.known(code, "True")), likely=False):
-        waited = turns.wait.call(code.null, 0)
-        code.finish_if(waited.is_null, code.constant(False, BOOL))
-        waited.release()
+        for function in (turns.before_waiting, turns.acquire):  # Python code could be interrupted with the lock held
+            outcome = function.call(code.null, 0)
+            code.finish_if(outcome.is_null, code.constant(False, BOOL))
+            outcome.release()
     turns.thread = code.call("PyThread_get_thread_ident", I64)
     return code.constant(True, BOOL)
 

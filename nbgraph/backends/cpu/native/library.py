@@ -7,11 +7,12 @@ from typing import Any
 
 from nbgraph.backends import cache
 from nbgraph.backends.cpu.ir import Module
-from nbgraph.backends.cpu.native import cpython, dispatch, execution, recycling, replay, threads
+from nbgraph.backends.cpu.native import cpython, dispatch, execution, recycling, replay, stacks, threads
 from nbgraph.backends.cpu.native.routines import Routine
 from nbgraph.backends.cpu.native.structs import Table
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import Library, object_code
+from nbgraph.shields import shielded
 
 _BUILTINS: tuple[Routine, ...] = (dispatch.enter, dispatch.run)
 _EXPORTS: tuple[Routine, ...] = (
@@ -49,18 +50,22 @@ class NativeLibrary:
         target = host_target()
         code = cache.cached(f"native entry {target} {sys.implementation.cache_tag}", lambda: compile_for(target))
         self.stock, self._pool = recycling.Stock(), threads.new_pool()
+        self._first_stack = stacks.new_stack()  # so that not even a first call has to allocate one
+        self._stacks = Table(stacks.Stack.row(next_idle=self._first_stack.ctypes.data))
         self._callbacks = {
             callback.__name__: callback
             for callback in (
-                self.stock.allocate_block,
+                recycling.allocate_block,
                 dispatch.unusable_prelude,
                 execution.out_of_memory,
                 execution.unusable_input,
                 execution.unusable_region,
                 replay.kernel_failed,
+                stacks.new_stack,
             )
         }
-        imports = cpython.imports(**self._callbacks) | {"stock": self.stock.address, "pool": self._pool.ctypes.data}
+        state = {"stock": self.stock.address, "pool": self._pool.ctypes.data, "stacks": self._stacks.address}
+        imports = cpython.imports(**self._callbacks) | state
         self._library = Library(code, tuple(routine.name for routine in _EXPORTS), imports)
         self.stock.connect(self._library)
         self.start_workers = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.address(threads.start_workers))
@@ -98,7 +103,8 @@ def limit_default_threads(count: int) -> None:
 
 
 def native_library() -> NativeLibrary:
-    """Threads that race here all get the first to be finished. A lock could be left held by a fork."""
+    """Threads that race here all get the first to be finished."""
     if not _libraries:
-        _libraries.append(NativeLibrary())
+        with shielded():
+            _libraries.append(NativeLibrary())
     return _libraries[0]

@@ -13,11 +13,10 @@ import numpy as np
 
 from nbgraph.backends.cpu.ir import I32, Code, Pointer, Variable, Vector
 from nbgraph.backends.cpu.native.cpython import Array, Object, call_with_integer, new_type
-from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
+from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes, reclaimers
 from nbgraph.backends.cpu.native.routines import CInt, Routine
 from nbgraph.backends.cpu.native.structs import Integer, Link, Struct, Table
 from nbgraph.backends.cpu.toolchain import Library
-from nbgraph.errors import OutOfMemoryError
 
 SMALLEST_BLOCK = 256 * 1024
 
@@ -28,6 +27,10 @@ _SEALED_TYPE = 1 << 7 | 1 << 8  # Python code can neither call it nor change it
 def block_bytes(nbytes: int) -> int:
     """The size of block that a result needs, or 0 for none. With eight sizes to an octave, near shapes share blocks."""
     return 0 if nbytes < SMALLEST_BLOCK else nbytes + -nbytes % (1 << nbytes.bit_length() - 4)
+
+
+def allocate_block(nbytes: int) -> np.ndarray:
+    return aligned_bytes(ALIGNMENT + nbytes)
 
 
 class Block(Struct):
@@ -159,6 +162,7 @@ class Stock:
         self._lease_type = new_type(b"nbgraph.Lease", Lease.size, _SEALED_TYPE, slots)
         Ring.lease_type.live(self.address).value = id(self._lease_type)
         self._trim = ctypes.PYFUNCTYPE(None, ctypes.c_int64)(library.address(trim_stock.name))
+        reclaimers.append(self.clear)
 
     @property
     def nbytes(self) -> int:
@@ -175,10 +179,3 @@ class Stock:
 
     def clear(self) -> None:
         self._trim(0)
-
-    def allocate_block(self, nbytes: int) -> np.ndarray:
-        try:
-            return aligned_bytes(ALIGNMENT + nbytes)
-        except OutOfMemoryError:
-            self.clear()
-        return aligned_bytes(ALIGNMENT + nbytes)

@@ -5,6 +5,7 @@ from typing import NoReturn
 from nbgraph.backends.cpu.ir import BOOL, I32, Code, Pointer, Variable, Vector, select
 from nbgraph.backends.cpu.native.cpython import Object, Objects, call_with_integer, new_tuple
 from nbgraph.backends.cpu.native.routines import Flag, Routine
+from nbgraph.backends.cpu.native.stacks import Stack
 from nbgraph.backends.cpu.native.structs import Integer, Link, Struct
 from nbgraph.backends.cpu.native.tables import JumpRow, Operation, RecordingRow, StepRow
 from nbgraph.backends.cpu.native.threads import run_in_parallel, run_tasks
@@ -28,8 +29,9 @@ def kernel_failed(status: int) -> NoReturn:
 
 
 @Routine
-def _run_segment(code: Code, cursor: Cursor, bases: Pointer) -> Vector:
+def _run_segment(code: Code, stack: Stack, cursor: Cursor, bases: Pointer) -> Vector:
     """Go on to the next step that needs Python and give 0, or stop early and give `_POLL` or a kernel's status."""
+    stack.enter()
     position: Variable[Pointer] = Variable(cursor.step)
     status = Variable(code.word(0))
     with code.forever() as segment:
@@ -54,13 +56,13 @@ def _run_segment(code: Code, cursor: Cursor, bases: Pointer) -> Vector:
     return status.value
 
 
-def _run_segment_for(code: Code, recording: RecordingRow, cursor: Cursor, bases: Pointer) -> Vector:
+def _run_segment_for(code: Code, recording: RecordingRow, stack: Stack, cursor: Cursor, bases: Pointer) -> Vector:
     """Beside a busy thread, getting the GIL back takes longer than a short recording does."""
     releases = (recording.releases_gil != 0) & (cursor.step.operation < Operation.HOST)
     thread_state = Variable(code.null)
     with code.when(releases):
         thread_state.value = code.call("PyEval_SaveThread", Pointer)
-    status = _run_segment(code, cursor, bases)
+    status = _run_segment(code, stack, cursor, bases)
     with code.when(releases):
         code.call("PyEval_RestoreThread", None, thread_state.value)
     return status
@@ -74,7 +76,10 @@ def replay(code: Code, recording: RecordingRow, bases: Pointer, owners: Objects,
     owners_tuple, finished = Variable(code.null), Variable(code.constant(False, BOOL))
     with code.forever() as segments:
         cursor.patience = code.word(_PATIENCE)
-        status = _run_segment_for(code, recording, cursor, bases)
+        stack = Stack.lease(code)
+        segments.leave_if(stack.is_null)
+        status = _run_segment_for(code, recording, stack, cursor, bases)
+        stack.give_back()
         with code.when((status != 0) & (status != _POLL), likely=False):
             call_with_integer(code, Object.known(code, "kernel_failed"), status)
             segments.leave()

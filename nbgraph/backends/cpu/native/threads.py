@@ -18,12 +18,12 @@ import numpy as np
 from nbgraph.backends.cpu.ir import I32, I64, Code, Pointer, Variable, Vector, minimum, select
 from nbgraph.backends.cpu.native.frames import ALIGNMENT, aligned_bytes
 from nbgraph.backends.cpu.native.routines import Flag, Routine
+from nbgraph.backends.cpu.native.stacks import STACK_BYTES
 from nbgraph.backends.cpu.native.structs import Integer, Link, Shared, Storage, Struct
 from nbgraph.backends.cpu.native.tables import MOST_THREADS, StepRow
 
 IDLE, OFFERED, RUNNING, SLEEPING = range(4)
 
-_STACK_BYTES = 2 * 2**20
 _OPAQUE_BYTES = 128  # room for a mutex, a condition, thread attributes or a signal set on any system
 _PAUSES_BETWEEN_CLOCKS = 32
 _YIELD_AFTER_NANOSECONDS = 30_000  # by then the thread that is waited for may well be waiting for this core
@@ -150,7 +150,7 @@ def _hire(code: Code, workers: Vector) -> None:
     attributes, blocked, before = (code.stack(_OPAQUE_BYTES) for _ in range(3))
     set_mask = code.constant(signal.SIG_SETMASK, I32)
     code.call("pthread_attr_init", I32, attributes)
-    code.call("pthread_attr_setstacksize", I32, attributes, code.word(_STACK_BYTES))
+    code.call("pthread_attr_setstacksize", I32, attributes, code.word(STACK_BYTES))
     # A worker inherits this mask, which leaves Ctrl-C to Python's threads and a crash to `faulthandler`.
     code.call("sigfillset", I32, blocked)
     for fault in _FAULTS:

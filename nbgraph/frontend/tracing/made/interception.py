@@ -7,6 +7,7 @@ who reads them, and names that were bound by `from numpy import zeros` are rebou
 import contextlib
 import functools
 import itertools
+import os
 import pkgutil
 import sys
 import threading
@@ -23,6 +24,7 @@ from nbgraph.frontend.tracing.made.blocks import Blocks, thread
 from nbgraph.frontend.tracing.made.call_sites import is_calling, is_reading
 from nbgraph.frontend.tracing.made.proxy import Call
 from nbgraph.frontend.tracing.tracer import by_recipe
+from nbgraph.locks import new_lock
 
 
 class StandIn:
@@ -180,16 +182,16 @@ class _Interception:
     _MODULES = (np, np.linalg)
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
-        self._traces = 0
+        self._lock = new_lock()
+        self._threads: list[int] = []  # one for each trace
         self._types: list[type] = []
         self._reached: list[Reach] = []
         self._imported: dict[int, dict[str, Any]] = {}
 
     def enter(self, found: Reach) -> None:
         with self._lock:
-            self._traces += 1
-            if self._traces == 1:
+            self._threads.append(threading.get_ident())
+            if len(self._threads) == 1:
                 self._types = [type(module) for module in self._MODULES]
                 for module in self._MODULES:
                     module.__class__ = _intercepting_type(module)
@@ -202,10 +204,14 @@ class _Interception:
         with self._lock:
             self._imported[id(namespace)] = namespace
 
-    def leave(self) -> None:
+    def after_fork(self) -> None:
+        for other in [each for each in self._threads if each != threading.get_ident()]:
+            self.leave(other)
+
+    def leave(self, thread: int) -> None:
         with self._lock:
-            self._traces -= 1
-            if self._traces:
+            self._threads.remove(thread)
+            if self._threads:
                 return
             for module, kind in zip(self._MODULES, self._types, strict=True):
                 module.__class__ = kind
@@ -217,6 +223,7 @@ class _Interception:
 
 
 _INTERCEPTION = _Interception()
+os.register_at_fork(after_in_child=_INTERCEPTION.after_fork)
 
 
 @contextlib.contextmanager
@@ -229,4 +236,4 @@ def intercepting(blocks: Blocks, found: Reach) -> Iterator[None]:
         yield
     finally:
         thread.blocks = outer
-        _INTERCEPTION.leave()
+        _INTERCEPTION.leave(threading.get_ident())

@@ -14,7 +14,7 @@ def adding_entry(wait=None, **options):
     recording, apart = addition(4, arena_bytes=1000, **options), ((Region(1, 0, 32), Region(3, 0, 32)),)
     patterns = like(A), like(B), like(OUT, writeable=True)
     installed = variant(recording, *patterns, keywords=("b", "out"), gives_results=True, apart=apart)
-    entry = entry_with(installed, frames=Frames(wait=wait))
+    entry = entry_with(installed, frames=Frames(before_waiting=wait))
     entry.watch([GlobalBinding(globals(), "A", A)])
     entry.frames.reserve(recording.arena_bytes)
     entry.prepare(recording)

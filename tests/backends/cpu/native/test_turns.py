@@ -13,13 +13,12 @@ from tests.backends.cpu.native.test_threads import run_script
 
 
 def taking_turns():
-    def wait():
+    def refuse_reentry():
         if frames.in_call:
             raise RecursionError("re-entered")
-        frames.lock.acquire()
 
     sizes = []
-    frames = Frames(lambda nbytes: sizes.append(nbytes) or aligned_bytes(nbytes), wait=wait)
+    frames = Frames(lambda nbytes: sizes.append(nbytes) or aligned_bytes(nbytes), before_waiting=refuse_reentry)
     return frames, sizes
 
 
@@ -41,8 +40,8 @@ def test_entries_take_turns_on_one_arena():
     assert not frames.lock.locked() and not frames.in_call
 
 
-def test_wait_is_called_only_if_the_lock_is_taken_and_its_error_leaves_the_lock_alone():
-    frames = Frames(wait=lambda: 1 / 0)
+def test_waiting_is_announced_only_if_the_lock_is_taken_and_a_refusal_leaves_the_lock_alone():
+    frames = Frames(before_waiting=lambda: 1 / 0)
     function = entry_with(variant(record()), frames=frames).function
     assert function() == ()
     with frames.lock:
@@ -76,7 +75,7 @@ def test_an_error_releases_the_lock_and_keeps_the_arena(recording, error):
 @pytest.mark.parametrize("wait", [None, print])
 def test_no_call_allocates_an_arena_that_was_reserved(wait):
     sizes = []
-    frames = Frames(lambda nbytes: sizes.append(nbytes) or aligned_bytes(nbytes), wait=wait)
+    frames = Frames(lambda nbytes: sizes.append(nbytes) or aligned_bytes(nbytes), before_waiting=wait)
     assert frames.nbytes == 0
     for nbytes in (0, 100, 10_000, 50):
         frames.reserve(nbytes)
