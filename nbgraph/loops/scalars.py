@@ -182,6 +182,11 @@ CAST, FROM_BITS, SWAP_BYTES, MULTIPLY_ADD, LOCATE = "cast", "from_bits", "swap_b
 ABSORBING = {"multiply": "absorbing_multiply", "divide": "absorbing_divide"}
 """For gradients, the forms of two rows in which a zero wins over NaN and inf."""
 
+ARITHMETIC = frozenset({"add", "subtract", "multiply", "divide", "square", "reciprocal", MULTIPLY_ADD}).union(
+    ABSORBING.values(), (name for name in FUNCTIONS if name.startswith("fuse_"))
+)
+"""What `fastmath` may regroup. In any other formula, the order of the steps is what keeps them in range."""
+
 _INTERNAL: dict[str, Callable[..., Number]] = {
     MULTIPLY_ADD: formulas.multiply_add,
     LOCATE: formulas.locate,

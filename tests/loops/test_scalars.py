@@ -139,3 +139,13 @@ def test_a_row_takes_every_dtype_that_numpy_has_a_loop_for(row):
     loops = {np.dtype(loop[0]) for loop in row.reference.types} & set(DTYPES)
     refused_by_numpy = {"subtract", "negative"}
     assert {dtype.kind for dtype in loops} <= set(row.kinds) | ({"b"} if row.name in refused_by_numpy else set())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_fastmath_does_not_regroup_the_inside_of_a_function():
+    def function(x):
+        return np.ldexp(x, 2000), x // 1e-311
+
+    x = np.array([1e-310, 5e-324, 3.0])
+    for got, want in zip(ng.jit(function, fastmath=True)(x), function(x), strict=True):
+        assert_same(got, want)

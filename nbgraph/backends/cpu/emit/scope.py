@@ -184,5 +184,5 @@ class Scope:
             elif isinstance(op, Apply) and (pair := self._sine_and_cosine(op)):
                 values.update(zip(pair, map(self.machine.number, sin_and_cos(values[op.operands[0]].raw)), strict=True))
             elif isinstance(op, Apply):
-                with self.code.relaxed(*self.machine.flags):
+                with self.code.relaxed(*self.machine.flags if op.function in scalars.ARITHMETIC else ()):
                     values[index] = scalars.evaluate(op.function, op.dtype, [values[x] for x in op.operands])
