@@ -16,6 +16,10 @@ BasicIndex = tuple[int | slice | None, ...]
 """NumPy's basic indexing with no ellipsis: an integer or a slice for each axis, and `None` for a new one."""
 
 
+_FARTHEST = 1 << 48
+"""More bytes than any memory has. A longer step is never made, and its stride might overflow."""
+
+
 class Span(NamedTuple):
     """A half-open range of bytes."""
 
@@ -154,15 +158,18 @@ class Layout(_Fields):
                 f"Layout.view cannot see a buffer of {buffer.dtype} as {self.dtype}: Python objects are not plain bytes"
             )
         span = self.span()
-        if span.is_empty:
-            return np.ndarray(self.shape, self.dtype, buffer, 0, self.strides)
-        if span.low < 0 or span.high > buffer.nbytes:
+        if not span.is_empty and (span.low < 0 or span.high > buffer.nbytes):
             raise LayoutError(
                 f"Layout.view: shape {self.shape} with strides {self.strides} at offset {self.offset} reaches bytes "
                 f"{span.low} to {span.high}, outside a buffer of {buffer.nbytes}. "
                 "Change the offset or the strides, or use a larger buffer."
             )
-        return np.ndarray(self.shape, self.dtype, buffer, self.offset, self.strides)
+        try:
+            return np.ndarray(self.shape, self.dtype, buffer, 0 if span.is_empty else self.offset, self.strides)
+        except ValueError as error:
+            raise LayoutError(
+                f"Layout.view: no ndarray has shape {self.shape} and strides {self.strides}: {error}"
+            ) from None
 
     def select_axes(self, axes: Iterable[int]) -> "Layout":
         """These axes in this order, at index 0 of the others: a transpose, if all are named."""
@@ -198,7 +205,8 @@ class Layout(_Fields):
                 offset += picked * stride
                 continue
             shape.append(len(picked))
-            strides.append(picked.step * stride)
+            is_absurd = len(picked) < 2 and abs(picked.step * stride) > _FARTHEST
+            strides.append(stride if is_absurd else picked.step * stride)
             offset += picked.start * stride if picked else 0
         return self._with(shape, strides, offset)
 

@@ -102,3 +102,9 @@ def test_an_index_must_fit_every_axis(key):
 
 def test_a_numpy_integer_indexes_like_pythons():
     assert Layout((2, 3)).indexed((np.int64(0), np.int8(-1))) == Layout((), offset=16)
+
+
+@pytest.mark.parametrize("layout", [Layout((1,), (2**70,)), Layout((0, 2**70)), Layout((1,) * 65)])
+def test_a_view_past_numpys_limits_is_refused(layout):
+    with pytest.raises(LayoutError, match="no ndarray"):
+        layout.view(np.zeros(1))

@@ -242,3 +242,13 @@ def test_a_var_indexes_in_the_body_of_a_graphs_loop():
 
     graph, x = ng.Graph(), noise(5, dtype=int)
     assert_same(graph.compile(follow(graph.input("x", (5,), "int64")))(x), follow(x))
+
+
+@pytest.mark.parametrize("step", [2**63 - 1, -(2**62), 10**30])
+def test_a_step_longer_than_any_memory_takes_one_element(step):
+    def function(x):
+        y = x * 2
+        y[::step, :2] = y[1::step, 1:]
+        return x[::step], y
+
+    assert_compiles(function, noise(2, 3))
