@@ -15,7 +15,7 @@ class Device(NamedTuple):
     def parse(cls, text: object) -> "Device":
         if isinstance(text, Device):
             return text
-        found = re.fullmatch(r"(cpu|cuda)(?::([0-9]+))?(?::([0-9]+))?", text) if isinstance(text, str) else None
+        found = re.fullmatch(r"(cpu|cuda)(?::([0-9]{1,9}))?(?::([0-9]{1,9}))?", text) if isinstance(text, str) else None
         if found is None or (found[1] == "cpu" and int(found[2] or 0)):
             raise DeviceError(
                 f"There is no device {text!r}. Name one as 'cpu', 'cuda' or 'cuda:1', and a stream as 'cpu:0:1'."

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import ArgumentError, DTypeError, Error, InternalError, ShapeError, SourceLine, users_line
+from nbgraph.errors import (
+    ArgumentError,
+    DTypeError,
+    Error,
+    InternalError,
+    RangeError,
+    ShapeError,
+    SourceLine,
+    users_line,
+)
 from nbgraph.graph import Type
 from nbgraph.loops.tensors import Produced, Run, View
 from nbgraph.memory.layout import native
@@ -89,7 +98,11 @@ class Hosted(Primitive):
         """What a user's function returned, which must be of exactly the promised type."""
         require_plain(returned, f"What the function of {self.name} returned", self.line)
         is_weak = type(returned) in (bool, int, float) and np.result_type(returned, wanted.dtype) == wanted.dtype  # type: ignore[arg-type]
-        array = np.asarray(returned, wanted.dtype if is_weak else None)
+        try:
+            array = np.asarray(returned, wanted.dtype if is_weak else None)
+        except (OverflowError, ValueError) as error:
+            refusal = RangeError if isinstance(error, OverflowError) else ShapeError
+            raise refusal(f"{self.name}: what the function returned makes no {wanted}: {error}", self.line) from None
         got = Type(array.shape, array.dtype) if array.dtype != object else f"a {type(returned).__name__}"
         complaint = f"{self.name}: the function returned {got}, but {wanted} was declared. Make the two agree."
         if native(array.dtype) != wanted.dtype:

@@ -21,6 +21,11 @@ from nbgraph.memory.order import Order, c_order, common_order, dense, own_order
 from nbgraph.primitives.base import DATA, ORDER, Primitive, Role, ViewPrimitive, agreed
 
 
+def _in_domain(function: str, operand: np.ndarray) -> np.ndarray:
+    """A second operand as a kernel takes it: a negative integer exponent, which NumPy refuses, counts as 0."""
+    return np.maximum(operand, 0) if function == "power" and operand.dtype.kind == "i" else operand
+
+
 @dataclass(frozen=True)
 class Iota(Primitive):
     """0, 1, 2 and so on, as int64."""
@@ -137,6 +142,7 @@ class Put(_Indexed):
         if x.size and self.function is None:
             flat[positions.ravel()] = values.ravel()
         elif x.size and self.function is not None:
+            values = _in_domain(self.function, values)
             FUNCTIONS[self.function].reference.at(flat, positions.ravel(), values.ravel())  # type: ignore[attr-defined]
         return flat.reshape(x.shape)
 
@@ -183,7 +189,8 @@ class Cumulate(Primitive):
         return x
 
     def evaluate(self, *operands: np.ndarray) -> Any:
-        (x,) = operands
+        first, later = np.split(operands[0], [1], self.axis)
+        x = np.concatenate([first, _in_domain(self.function, later)], self.axis)
         return FUNCTIONS[self.function].reference.accumulate(x, self.axis, x.dtype)  # type: ignore[attr-defined]
 
     def order(self, result: Type, *operands: Layout) -> Order:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import nbgraph as ng
 
@@ -42,3 +43,9 @@ def test_a_product_that_is_needed_elsewhere_is_not_fused_into_its_sum():
     product = a * b
     assert names(graph.compile(b + product, opt_level=1)) == ["FUSE_MUL_ADD3"]
     assert names(graph.compile([b + product, product], opt_level=1)) == ["MULTIPLY", "ADD"]
+
+
+@pytest.mark.parametrize("function", [np.power.accumulate, lambda y: np.power.at(y, [0, 1], y.copy()) or y])
+def test_folding_leaves_a_negative_integer_power_to_its_check(function):
+    with pytest.raises(ng.DomainError, match="negative integer powers"):
+        ng.jit(lambda x: function(np.full_like(x, -3)))(np.arange(2))
