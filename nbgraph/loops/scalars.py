@@ -1,4 +1,7 @@
-"""The table of scalar functions. A row is all that inference, the interpreter, `ng.ops` and the back ends need."""
+"""The table of scalar functions. A row is all that tracing, `ng.ops`, the interpreter and the back ends need.
+
+Saved files name the rows, so a name never changes.
+"""
 
 import functools
 import math
@@ -27,6 +30,7 @@ class Function:
     formula: Callable[..., Number]  # in a kernel
     cost: int = 1  # roughly, in additions
     is_predicate: bool = False
+    special: str | None = None  # the ufunc of `scipy.special` that it is
 
     def result_dtype(self, operands: np.dtype) -> np.dtype:
         return BOOL if self.is_predicate else operands
@@ -47,7 +51,8 @@ def _from_math(function: Callable[[float], float]) -> Function:
     def reference(x: np.ndarray) -> np.ndarray:
         return np.asarray(np.frompyfunc(function, 1, 1)(x), x.dtype)
 
-    return Function(function.__name__, 1, FLOATS, reference, _instruction(function.__name__), 30)
+    name = function.__name__
+    return Function(name, 1, FLOATS, reference, _instruction(name), 30, special=name)
 
 
 def _relu(x: np.ndarray) -> Any:
@@ -166,7 +171,7 @@ _ROWS = [
     Function("scale", 2, FLOATS, _scale, formulas.scale, 15),
     Function("where", 3, ALL, np.where, where),
     Function("relu", 1, ALL, _relu, formulas.relu),
-    Function("sigmoid", 1, FLOATS, _sigmoid, formulas.sigmoid, 28),
+    Function("sigmoid", 1, FLOATS, _sigmoid, formulas.sigmoid, 28, special="expit"),
     Function("fuse_mul_add3", 3, ALL, lambda a, b, c: a * b + c, _mul_add3, 2),
     Function("fuse_mul_add4", 4, ALL, lambda a, b, c, d: a * b + c * d, _mul_add4, 3),
     Function("fuse_add_relu", 2, ALL, lambda a, b: _relu(a + b), lambda a, b: formulas.relu(formulas.add(a, b)), 2),

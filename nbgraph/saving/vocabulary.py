@@ -8,6 +8,7 @@ import numpy as np
 from nbgraph import errors
 from nbgraph import primitives as p
 from nbgraph.graph import Type
+from nbgraph.loops import scalars
 from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import forwarding
 from nbgraph.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Sliding
@@ -60,10 +61,7 @@ UFUNCS = """
     log log2 log10 log1p logaddexp logaddexp2 sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh
     arccosh arctanh hypot cbrt degrees rad2deg radians deg2rad
 """
-FUNCTIONS = f"""{UFUNCS}
-    erf erfc count_bits binary_exponent scale where relu sigmoid fuse_mul_add3 fuse_mul_add4 fuse_add_relu
-    fuse_add_sigmoid fuse_add_tanh
-"""
+FUNCTIONS = " ".join(scalars.FUNCTIONS)
 REDUCTIONS = "sum prod max min argmax argmin"
 ROUTINES = """
     sort argsort partition argpartition lexsort linalg.solve linalg.inv linalg.det linalg.slogdet linalg.cholesky

@@ -133,7 +133,11 @@ def checks(whole, x, count):
     )
 
 
-_ROWS = [scalars.FUNCTIONS[name] for name in vocabulary.FUNCTIONS.split()]
+_KEPT_FUNCTIONS = f"""{vocabulary.UFUNCS}
+    erf erfc count_bits binary_exponent scale where relu sigmoid fuse_mul_add3 fuse_mul_add4 fuse_add_relu
+    fuse_add_sigmoid fuse_add_tanh
+"""
+_ROWS = [scalars.FUNCTIONS[name] for name in _KEPT_FUNCTIONS.split()]
 
 
 def _operands(row, x, whole):

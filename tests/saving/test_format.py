@@ -62,8 +62,9 @@ def test_the_state_in_a_file_of_version_1_is_updated():
 
 
 def test_every_word_is_in_a_kept_file():
+    """A function that has SciPy's name needs no file to keep that from changing."""
     used = set(re.findall(r'"([^"]*)"', json.dumps(list(map(document_of, SAMPLES)))))
-    assert not WORDS - used
+    assert not WORDS - used - {name for name, row in FUNCTIONS.items() if row.special == name}
 
 
 def subclasses(kind):
@@ -98,7 +99,6 @@ def test_every_field_of_a_primitive_is_saved_or_follows_from_the_rest():
 
 
 def test_every_row_of_a_table_has_a_word():
-    assert set(vocabulary.FUNCTIONS.split()) == set(FUNCTIONS)
     assert set(vocabulary.REDUCTIONS.split()) == set(REDUCTIONS) - {"dot"}
     assert set(vocabulary.ROUTINES.split()) == set(ROUTINES)
 

@@ -3,6 +3,7 @@
 A rule gets its operands in the dtypes of the ufunc's own loop.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 from nbgraph.frontend.numpy_rules.operands import cast
 from nbgraph.frontend.numpy_rules.registry import Data
 from nbgraph.frontend.numpy_rules.ufuncs import elementwise
+from nbgraph.loops.scalars import FUNCTIONS
 
 
 def _frexp(x: Data) -> tuple[Data, Data]:
@@ -65,11 +67,9 @@ def _times(logarithm: np.ufunc) -> Callable[..., Any]:
 
 
 SPECIAL: dict[str, Callable[..., Any]] = {
+    **{row.special: functools.partial(elementwise, row.name) for row in FUNCTIONS.values() if row.special},
     "cbrt": np.cbrt,
-    "erf": lambda x: elementwise("erf", x),
-    "erfc": lambda x: elementwise("erfc", x),
     "exp2": np.exp2,
-    "expit": lambda x: elementwise("sigmoid", x),
     "expm1": np.expm1,
     "log1p": np.log1p,
     "log_expit": lambda x: -np.logaddexp(0, -x),
