@@ -69,6 +69,14 @@ def _scale(x: np.ndarray, exponent: np.ndarray) -> Any:
     return np.ldexp(x, bounded.astype(np.int32))
 
 
+def _entropy(p: np.ndarray) -> Any:
+    return np.where(p == 0, 0, np.where(p < 0, -np.inf, -p * np.log(p)))
+
+
+def _entropy_in_kernel(p: Number) -> Number:
+    return where(p == 0, 0, where(p < 0, -math.inf, -p * p.apply("log")))
+
+
 def _mul_add3(a: Number, b: Number, c: Number) -> Number:
     return formulas.add(formulas.multiply(a, b), c)
 
@@ -166,6 +174,7 @@ _ROWS = [
     _ufunc(np.deg2rad, FLOATS, _radians),
     _from_math(math.erf),
     _from_math(math.erfc),
+    Function("entr", 1, FLOATS, _entropy, _entropy_in_kernel, 28, special="entr"),
     Function("count_bits", 1, INTEGERS, lambda x: np.bitwise_count(x).astype(x.dtype), formulas.count_bits, 15),
     Function("binary_exponent", 1, FLOATS, lambda x: np.frexp(x)[1].astype(x.dtype), formulas.binary_exponent, 12),
     Function("scale", 2, FLOATS, _scale, formulas.scale, 15),

@@ -83,6 +83,7 @@ DERIVATIVES: dict[str, Derivative] = {
     "arctanh": lambda g, y, x: g / ((1 - x) * (1 + x)),
     "erf": lambda g, y, x: g * (_ERF * exp(-square(x))),
     "erfc": lambda g, y, x: g * (-_ERF * exp(-square(x))),
+    "entr": lambda g, y, x: g * (-1 - log(x)),
     "where": lambda g, y, test, a, b: (None, where(test, g, 0), where(test, 0, g)),
     "relu": lambda g, y, x: where(y == 0, 0, g),
     "sigmoid": lambda g, y, x: g * (y * (1 - y)),
