@@ -46,6 +46,8 @@ def split_reductions(nest: Nest, chunks: Chunks, scratch: int) -> tuple[list[Nes
     length += -length % 64 if length > 64 else 0  # whole vectors and cache lines
     while inner[0] % length == 1:  # the last chunk's axis would vanish, and leave its reduction none
         length += 1
+    if length >= inner[0]:  # the axis of a lone chunk would vanish too
+        return [nest], 0
     whole, rest = divmod(inner[0], length)
     count = whole + bool(rest)
 
