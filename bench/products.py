@@ -29,7 +29,7 @@ from bench.engines import NUMPY, OURS
 from bench.table import markdown
 from bench.worker import CORES
 from bench.workloads import F32, F64, matmul, normal
-from nbgraph.frontend.windows import avg_pool2d, conv2d, max_pool2d
+from nbgraph.ops import avg_pool2d, conv2d, max_pool2d
 
 ROUNDS, ROUND_SECONDS = 15, 0.005
 

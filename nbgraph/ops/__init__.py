@@ -1,14 +1,11 @@
 """Operators that NumPy has no name for. Each takes `device=`, and the pure ones work in `jit` and on plain arrays."""
 
-from nbgraph.frontend import windows
 from nbgraph.ops.arithmetic import Mode, elemwise, erf, fuse_mul_add3, gelu, relu, sigmoid, softmax
 from nbgraph.ops.callbacks import inject_callback, input_callback, nop_callback, output_callback, virtual_dep
 from nbgraph.ops.gradients import stop_gradient, virtual_grad
-from nbgraph.ops.placement import placeable
 from nbgraph.ops.shapes import reduce_to, set_one_hot, shape_hint, shape_of
 from nbgraph.ops.storage import add_update, copy, forward_dynamic, mark_dynamic, require_dynamic, sleep
-
-conv2d, max_pool2d, avg_pool2d = map(placeable, (windows.conv2d, windows.max_pool2d, windows.avg_pool2d))
+from nbgraph.ops.windows import avg_pool2d, conv2d, max_pool2d
 
 __all__ = [
     "Mode",

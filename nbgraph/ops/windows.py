@@ -1,4 +1,4 @@
-"""Convolution and pooling of NCHW images. Each takes vars, traced values and plain arrays alike."""
+"""Convolution and pooling of NCHW images."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,14 @@ from nbgraph.errors import DomainError
 from nbgraph.frontend.eager import on_plain_arrays_too
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import cast, common_dtype, handles, integer, integers
+from nbgraph.ops.placement import placeable
 from nbgraph.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Pair, Sliding
 
 Sizes = int | Sequence[int]
 """One number for both axes, or one for the height and one for the width."""
 
 
+@placeable
 def conv2d(
     x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes = 0, dilation: Sizes = 1, groups: int = 1
 ) -> Any:
@@ -44,6 +46,7 @@ def conv2d(
     return on_plain_arrays_too("conv2d", rule, x, weight, *([] if bias is None else [bias]))
 
 
+@placeable
 def max_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Any:
     """The largest element of each window of images `(N, C, H, W)`, or a NaN if the window has one.
 
@@ -54,6 +57,7 @@ def max_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding:
     return on_plain_arrays_too("max_pool2d", lambda given: handles("max_pool2d", [given])[0]._apply(primitive), x)
 
 
+@placeable
 def avg_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Any:
     """The mean of each window of images `(N, C, H, W)`. Integers and bools give float64, as in `np.mean`.
 

@@ -1,6 +1,8 @@
 """`ng.ops` means the same on plain arrays, on traced values and on vars."""
 
+import inspect
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -98,3 +100,10 @@ def test_a_misuse_is_refused_on_the_users_line(misuse, error, message):
     with pytest.raises(error, match=message) as caught:
         misuse()
     assert caught.value.line == (__file__, misuse.__code__.co_firstlineno)
+
+
+@pytest.mark.parametrize("name", sorted(set(ng.ops.__all__) - {"Mode"}))
+def test_an_operator_takes_a_device_and_can_be_sent_to_a_worker(name):
+    function = getattr(ng.ops, name)
+    assert inspect.signature(function).parameters["device"].default is None
+    assert pickle.loads(pickle.dumps(function)) is function

@@ -10,7 +10,7 @@ from nbgraph.backends.cpu import kernels
 from nbgraph.backends.cpu.strategy import ProductKernel, launch_of
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.backends.cpu.toolchain import object_code
-from nbgraph.frontend.windows import avg_pool2d, conv2d, max_pool2d
+from nbgraph.ops import avg_pool2d, conv2d, max_pool2d
 from property_tests import bounded
 from tests.backends.cpu.test_kernels import assert_linear, fenced
 from tests.compare import assert_same, noise
