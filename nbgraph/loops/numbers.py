@@ -7,6 +7,7 @@ import numpy as np
 
 BOOL: np.dtype = np.dtype(np.bool_)
 INT64: np.dtype = np.dtype(np.int64)
+FLOAT64: np.dtype = np.dtype(np.float64)
 
 
 class Machine(Protocol):

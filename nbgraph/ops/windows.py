@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from nbgraph.errors import DomainError
 from nbgraph.frontend.eager import on_plain_arrays_too
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import cast, common_dtype, handles, integer, integers
+from nbgraph.loops.numbers import FLOAT64
 from nbgraph.ops.placement import placeable
 from nbgraph.primitives.windows import AvgPool2d, Conv2d, MaxPool2d, Pair, Sliding
 
@@ -68,7 +67,7 @@ def avg_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding:
 
     def rule(given: Any) -> Handle:
         (images,) = handles("avg_pool2d", [given])
-        return (images if images.dtype.kind == "f" else cast(images, np.dtype(np.float64)))._apply(primitive)
+        return (images if images.dtype.kind == "f" else cast(images, FLOAT64))._apply(primitive)
 
     return on_plain_arrays_too("avg_pool2d", rule, x)
 

@@ -11,6 +11,7 @@ from nbgraph.frontend.numpy_rules import (  # noqa: F401
     diagonals,
     factorisations,
     gathers,
+    histograms,
     indexing,
     joining,
     linear,

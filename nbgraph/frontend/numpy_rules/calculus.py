@@ -7,9 +7,10 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, ShapeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.composing import filled, in_order, inexact, iota, measured, slab
+from nbgraph.frontend.numpy_rules.composing import in_order, inexact, measured, slab
 from nbgraph.frontend.numpy_rules.diagonals import sliding_window_view
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, common_dtype, handles, integer, pinned
+from nbgraph.frontend.numpy_rules.positions import filled, iota, on_axis
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements, sized
 from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, copy
 
@@ -17,11 +18,6 @@ from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, co
 def _neighbours(x: Data, axis: int, count: int = 2) -> list[Data]:
     """Each run of so many elements along the axis: all first ones, all second ones and so on."""
     return [along(x, axis, slice(at, at + 1 - count or None)) for at in range(count)]
-
-
-def _as_column(x: Data, axis: int, rank: int) -> Data:
-    """A vector that runs along this axis of so many."""
-    return x[(slice(None), *[None] * (rank - axis - 1))]
 
 
 @implements(np.diff)
@@ -58,7 +54,7 @@ def _even_slopes(f: Data, axis: int, dx: Any, edge_order: int) -> list[Data]:
 def _uneven_slopes(f: Data, axis: int, gaps: Data, edge_order: int) -> list[Data]:
     """Those of the parabola through three neighbours, which have the gaps `p` and `q` between them."""
     (before, here, after), (a, b, c), (x, y, z) = _neighbours(f, axis, 3), *_ends(f, axis)
-    p, q = (_as_column(each, axis, f.ndim) for each in _neighbours(gaps, 0))
+    p, q = (on_axis(each, axis, f.ndim) for each in _neighbours(gaps, 0))
     inside = -q / (p * (p + q)) * before + (q - p) / (p * q) * here + p / (q * (p + q)) * after
     inside = np.where((gaps == gaps[0]).all(), (after - before) / (2.0 * gaps[0]), inside)
     if edge_order == 1:
@@ -105,7 +101,7 @@ def gradient(f: Data, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> A
 def trapezoid(y: Data, x: Data = None, dx: Any = 1.0, axis: Any = -1) -> Data:
     left, right = _neighbours(y, at := axis_of("trapezoid", axis, y))
     if x is not None:
-        dx = _as_column(diff(x), at, y.ndim) if x.ndim == 1 else diff(x, axis=axis)
+        dx = on_axis(diff(x), at, y.ndim) if x.ndim == 1 else diff(x, axis=axis)
     return (dx * (right + left) / 2.0).sum(axis)
 
 

@@ -9,12 +9,13 @@ import numpy as np
 from nbgraph.errors import DomainError, DTypeError, Error, IndexingError, TraceError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import broadcast, cast, contents, converted, gather, known, memory_order
+from nbgraph.frontend.numpy_rules.positions import filled
 from nbgraph.frontend.numpy_rules.registry import Data
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 from nbgraph.frontend.numpy_rules.shapes import along, concatenate, copy, moveaxis
-from nbgraph.primitives import Full, Index, Iota, Reduce, Routine, Take
-
-FLOAT64: np.dtype = np.dtype(np.float64)
+from nbgraph.loops.numbers import FLOAT64
+from nbgraph.memory.order import c_order
+from nbgraph.primitives import Copy, Index, Reduce, Routine, Take
 
 _MOST_SLICES = 8
 
@@ -51,14 +52,6 @@ def inexact(x: Handle) -> Data:
     return x if x.dtype.kind == "f" else cast(x, FLOAT64)
 
 
-def filled(beside: Handle, number: Any, dtype: np.dtype, shape: tuple[int, ...] = ()) -> Data:
-    return beside._builder._apply(Full.of(np.asarray(number, dtype), shape))
-
-
-def iota(beside: Data, length: int) -> Data:
-    return beside._builder._apply(Iota(length))
-
-
 def measured(user: str, x: Handle, axis: int) -> tuple[Data, int]:
     """For a rule that builds on one extent: `x` held to that, and the extent."""
     return held_to_its_shape(user, x), known(user, (x.shape[axis],))[0]
@@ -69,6 +62,11 @@ def in_order(x: Data, order: str | None = "C") -> Data:
     return x if order == "K" or not x.ndim else copy(x, order)
 
 
+def in_c_order(x: Handle) -> Handle:
+    """As `in_order`, for a value that is new already. A row stays as it is, and so may stay a lazy selection."""
+    return x if x.ndim < 2 else x._apply(Copy(x.dtype, c_order(x.shape)))
+
+
 def in_order_of(x: Handle, model: Handle) -> Data:
     """A new array, in Fortran's order if the model has only that, and else in C's."""
     return copy(x, "C" if memory_order("", model, "A") == tuple(range(model.ndim)) else "F")
@@ -76,7 +74,7 @@ def in_order_of(x: Handle, model: Handle) -> Data:
 
 def stretched(x: Data, axis: int, length: int) -> Data:
     """An axis of extent 1 with this length instead, whether or not the other extents are known."""
-    return broadcast("broadcast", [x, filled(x, 0, x.dtype, (length, *[1] * (x.ndim - axis - 1)))])[0]
+    return broadcast("broadcast", [x, filled(x, 0, x.dtype, length, *[1] * (x.ndim - axis - 1))])[0]
 
 
 def slab(user: str, x: Handle, axes: tuple[int, ...], value: Any) -> Data:

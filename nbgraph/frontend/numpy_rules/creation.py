@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, ShapeError
-from nbgraph.frontend.handle import Builder, Deferred, Handle
+from nbgraph.frontend.handle import Builder, Handle
 from nbgraph.frontend.numpy_rules import shapes
 from nbgraph.frontend.numpy_rules.operands import (
     broadcast,
@@ -185,14 +185,4 @@ def joined(user: str, items: Sequence[Any]) -> Handle:
         return shapes.concatenate([shapes.atleast_1d(part) for part in parts])
     return shapes.concatenate(
         [part if part.ndim > 1 else shapes.transpose(shapes.atleast_2d(part)) for part in parts], -1
-    )
-
-
-@implements(np.result_type)
-def result_type(*arrays_and_dtypes: Any) -> np.dtype:
-    return np.result_type(
-        *(
-            x.dtype if isinstance(x, Handle) else x._pinned() if isinstance(x, Deferred) else x
-            for x in arrays_and_dtypes
-        )
     )

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import ShapeError
-from nbgraph.frontend.numpy_rules.composing import filled, in_order, iota, measured
+from nbgraph.frontend.numpy_rules.composing import in_order, measured
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, integer, integers
+from nbgraph.frontend.numpy_rules.positions import filled, iota
 from nbgraph.frontend.numpy_rules.reductions import reduce
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements
 from nbgraph.frontend.numpy_rules.shapes import along
@@ -44,7 +45,7 @@ def _offsets(beside: Data, rows: int, columns: int) -> Data:
 @implements(np.diagflat)
 def diagflat(v: Sized, k: Any = 0) -> Data:
     shift = integer("diagflat", "k", k)
-    line = np.concatenate([v.ravel(), filled(v, 0, v.dtype, (abs(shift),))]) if shift else v.ravel()
+    line = np.concatenate([v.ravel(), filled(v, 0, v.dtype, abs(shift))]) if shift else v.ravel()
     is_on_it = _offsets(v, len(line), len(line)) == shift
     return in_order(np.where(is_on_it, line[:, None] if shift > 0 else line, v.dtype.type(0)))
 

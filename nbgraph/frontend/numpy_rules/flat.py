@@ -13,7 +13,7 @@ from nbgraph.frontend.numpy_rules.indexing import assign_at, entries_of, select
 from nbgraph.frontend.numpy_rules.masks import flattened, ranks
 from nbgraph.frontend.numpy_rules.operands import cast, handles, known
 from nbgraph.frontend.numpy_rules.places import Place, is_array, is_mask, place_along, take
-from nbgraph.frontend.numpy_rules.positions import counting, unravelled
+from nbgraph.frontend.numpy_rules.positions import iota, unravelled
 from nbgraph.frontend.numpy_rules.registry import implements
 from nbgraph.frontend.numpy_rules.writing import assign, stored, target_of
 from nbgraph.loops.numbers import BOOL
@@ -47,7 +47,7 @@ def _repeated(user: str, target: Handle, values: Any, turns: Any) -> Handle | No
 
 def _write(user: str, place: Place, values: Any) -> None:
     shape = known(user, place.shape)
-    turns = counting(place.view, math.prod(shape))._apply(Reshape(shape))
+    turns = iota(place.view, math.prod(shape))._apply(Reshape(shape))
     if (new := _repeated(user, place.view, values, turns)) is not None:
         place.write(user, new)
 
@@ -78,7 +78,7 @@ class Flat:
             view, indices, _ = _place(x, item)
             assign_at(view, tuple(each._as_scalar() for each in indices), values)
         else:
-            _write("flat", _place(x, select(counting(x, len(self)), item) if type(item) is slice else item), values)
+            _write("flat", _place(x, select(iota(x, len(self)), item) if type(item) is slice else item), values)
 
     def __len__(self) -> int:
         return _size("flat", self.base)
@@ -125,7 +125,7 @@ def _write_in_turns(user: str, x: Handle, mask: Handle, values: Any, turns: Hand
 @implements(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     x = target_of("putmask", a)
-    _write_in_turns("putmask", x, _mask_for("putmask", x, mask), values, counting(x, _size("putmask", x)))
+    _write_in_turns("putmask", x, _mask_for("putmask", x, mask), values, iota(x, _size("putmask", x)))
 
 
 @implements(np.place)
@@ -144,4 +144,4 @@ def fill_diagonal(a: Handle, val: Any, wrap: bool = False) -> None:
     if wrap and shape[0] > shape[1]:
         Flat(a)[:: shape[1] + 1] = val
     else:
-        _write("fill_diagonal", Place(a, [counting(a, min(shape))] * a.ndim), val)
+        _write("fill_diagonal", Place(a, [iota(a, min(shape))] * a.ndim), val)

@@ -8,8 +8,9 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, Error, IndexingError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.counting import as_int64, in_c_order
-from nbgraph.frontend.numpy_rules.masks import flattened, on_axis
+from nbgraph.frontend.numpy_rules.composing import in_c_order
+from nbgraph.frontend.numpy_rules.counting import as_int64
+from nbgraph.frontend.numpy_rules.masks import flattened
 from nbgraph.frontend.numpy_rules.operands import (
     axis_of,
     broadcast,
@@ -23,7 +24,15 @@ from nbgraph.frontend.numpy_rules.operands import (
     sample,
 )
 from nbgraph.frontend.numpy_rules.places import Place, entry, require_broadcasting, take
-from nbgraph.frontend.numpy_rules.positions import checked, counting, extent_of, guarded, surely_lies_in, unravelled
+from nbgraph.frontend.numpy_rules.positions import (
+    checked,
+    extent_of,
+    guarded,
+    iota,
+    on_axis,
+    surely_lies_in,
+    unravelled,
+)
 from nbgraph.frontend.numpy_rules.registry import implements
 from nbgraph.frontend.numpy_rules.writing import assign, fitted, target_of
 from nbgraph.loops.numbers import BOOL, INT64
@@ -80,7 +89,7 @@ def _along_axis(user: str, x: Handle, indices: Handle, axis: int) -> Place:
     if indices.ndim != x.ndim:
         raise ShapeError(f"{user}: the indices, {indices!r}, must have as many axes as {x!r}. Use keepdims=True.")
     key = [
-        checked(indices, x, axis) if each == axis else on_axis(counting(x, extent_of(x, each)), each, x.ndim)
+        checked(indices, x, axis) if each == axis else on_axis(iota(x, extent_of(x, each)), each, x.ndim)
         for each in range(x.ndim)
     ]
     require_broadcasting([each.shape for each in key])

@@ -9,9 +9,10 @@ import numpy as np
 from nbgraph.errors import LinAlgError, ShapeError
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.basic_indexing import index
-from nbgraph.frontend.numpy_rules.composing import asked, in_order, iota, measured
+from nbgraph.frontend.numpy_rules.composing import asked, in_order, measured
 from nbgraph.frontend.numpy_rules.contraction import Term, contracted
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, common_dtype, handles, integer
+from nbgraph.frontend.numpy_rules.positions import iota
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
 from nbgraph.frontend.numpy_rules.ufuncs import loop_dtypes
 from nbgraph.primitives import Matmul

@@ -10,7 +10,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.basic_indexing import ALL, from_front, index, to_front
 from nbgraph.frontend.numpy_rules.operands import broadcast, cast
 from nbgraph.frontend.numpy_rules.places import Cut, Place, take
-from nbgraph.frontend.numpy_rules.positions import counting, extent_of, filled, guarded
+from nbgraph.frontend.numpy_rules.positions import extent_of, filled, guarded, iota, on_axis
 from nbgraph.frontend.numpy_rules.reductions import count_nonzero
 from nbgraph.frontend.numpy_rules.shape_values import to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, where
@@ -25,12 +25,8 @@ def flattened(x: Handle) -> Handle:
 
 def coordinates(x: Handle, axis: int) -> Handle:
     """Each element's index along this axis."""
-    row = counting(x, extent_of(x, axis))
+    row = iota(x, extent_of(x, axis))
     return row if x.ndim == 1 else broadcast("indexing", [on_axis(row, axis, x.ndim), x])[0]
-
-
-def on_axis(row: Any, axis: int, rank: int) -> Any:
-    return row[tuple(ALL if each == axis else None for each in range(rank))]
 
 
 def ranks(mask: Handle) -> Handle:

@@ -9,6 +9,7 @@ import numpy as np
 from nbgraph.errors import Error, IndexingError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import cast
+from nbgraph.frontend.numpy_rules.registry import Data
 from nbgraph.frontend.numpy_rules.shape_values import to_shape
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, elementwise
 from nbgraph.loops.numbers import INT64
@@ -77,16 +78,23 @@ def positions(item: Handle | np.ndarray | int, x: Handle, axis: int, *, is_used:
     return checked(item, x, axis) if is_used else cast(item, INT64)
 
 
-def filled(like: Handle, number: int, dtype: np.dtype, length: int | Handle) -> Handle:
-    """A row, with the builder of `like`."""
-    return to_shape(Broadcast, "a length", like._builder._apply(Full.of(dtype.type(number))), length)
+def filled(beside: Handle, number: Any, dtype: np.dtype, *extents: int | Handle) -> Data:
+    """`np.full(extents, number, dtype)`, with the builder of another value."""
+    if any(isinstance(extent, Handle) for extent in extents):
+        return to_shape(Broadcast, "a length", filled(beside, number, dtype), extents)
+    return beside._builder._apply(Full.of(np.asarray(number, dtype), tuple(map(operator.index, extents))))  # type: ignore[arg-type]
 
 
-def counting(like: Handle, length: int | Handle) -> Handle:
-    """`np.arange(length)`."""
-    if isinstance(length, int):
-        return like._builder._apply(Iota(length))
-    return apply_ufunc(np.subtract, [filled(like, 1, INT64, length)._apply(Cumulate("add", 0)), 1])
+def iota(beside: Handle, length: int | Handle) -> Data:
+    """`np.arange(length)`, likewise."""
+    if isinstance(length, Handle):
+        return apply_ufunc(np.subtract, [filled(beside, 1, INT64, length)._apply(Cumulate("add", 0)), 1])
+    return beside._builder._apply(Iota(length))
+
+
+def on_axis(row: Data, axis: int, rank: int) -> Data:
+    """So that it broadcasts along this axis of so many."""
+    return row[tuple(slice(None) if each == axis else None for each in range(rank))]
 
 
 def unravelled(numbers: Any, extents: Sequence[int | Handle]) -> list[Handle]:

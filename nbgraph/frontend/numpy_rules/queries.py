@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.composing import asked, inexact
-from nbgraph.frontend.numpy_rules.operands import axes_of, integer, known
+from nbgraph.frontend.numpy_rules.operands import axes_of, integer, known, pinned
 from nbgraph.frontend.numpy_rules.registry import Sized, implements
 from nbgraph.graph import Shape
 
@@ -40,6 +40,11 @@ def isrealobj(x: Handle) -> bool:
 @implements(np.can_cast)
 def can_cast(from_: Handle, to: Any, casting: Any = "safe") -> Any:
     return asked("can_cast", np.can_cast, from_.dtype, to, casting)
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> np.dtype:
+    return np.result_type(*(x.dtype if isinstance(x, Handle) else pinned(x) for x in arrays_and_dtypes))
 
 
 @implements(np.common_type)

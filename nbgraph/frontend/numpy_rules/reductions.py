@@ -1,4 +1,4 @@
-"""A ufunc's `reduce` and `accumulate`, and the functions that are other names for those."""
+"""A ufunc's `reduce` and `accumulate`, and the functions that are those under other names, or with NaN skipped."""
 
 import functools
 import math
@@ -40,8 +40,8 @@ def with_axes_kept(result: Handle, axes: tuple[int, ...], keepdims: Any) -> Data
     return (expand_dims(result, axes) if keepdims and axes else result)._as_scalar()
 
 
-def masked(user: str, x: Data, where: Any, otherwise: Any) -> Data:
-    """`x` where the `where=` of a reduction holds."""
+def restricted(user: str, x: Data, where: Any, otherwise: Any) -> Data:
+    """`x` where the `where=` of a reduction holds, and a neutral number elsewhere."""
     if where is True:
         return x
     mask: Data = handles(user, [x, where])[1]
@@ -121,7 +121,7 @@ def reduce(
     if where is not True:
         if ufunc.identity is None and (initial is None or ufunc not in _EXTREMES):
             raise DomainError(f"{user}: where= needs a ufunc with an identity, or an extremum with initial=")
-        x = masked(user, x, where, initial if ufunc.identity is None else _identity(ufunc, x.dtype))
+        x = restricted(user, x, where, initial if ufunc.identity is None else _identity(ufunc, x.dtype))
     if ufunc not in _FOLDS and ufunc not in _EXTREMES:
         result = _chained(user, ufunc, x, axes, _identity(ufunc, x.dtype) if initial is None else initial)
     elif initial is None:
@@ -143,6 +143,11 @@ def accumulate(user: str, ufunc: np.ufunc, array: Data, axis: Any = 0, dtype: An
     return _cumulated(ufunc, _in_its_loop(user, ufunc, array, dtype, out), axes[0])
 
 
+def _counted(user: str, a: Data, stand_in: Any) -> Data:
+    """For the functions that skip NaN, with a number in its place that changes nothing."""
+    return np.where(np.isnan(a), stand_in, a) if user.startswith("nan") and a.dtype.kind == "f" else a
+
+
 def _register_total(function: Any, ufunc: np.ufunc) -> None:
     @implements(function)
     def total(
@@ -154,7 +159,8 @@ def _register_total(function: Any, ufunc: np.ufunc) -> None:
         initial: Any = None,
         where: Any = True,
     ) -> Data:
-        return reduce(function.__name__, ufunc, a, axis, dtype, out, keepdims, initial, where)
+        user = function.__name__
+        return reduce(user, ufunc, _counted(user, a, ufunc.identity), axis, dtype, out, keepdims, initial, where)
 
 
 def _register_extreme(function: Any, ufunc: np.ufunc) -> None:
@@ -174,6 +180,7 @@ def _register_test(function: Any, ufunc: np.ufunc) -> None:
 def _register_running(function: Any, ufunc: np.ufunc) -> None:
     @implements(function)
     def running(a: Data, axis: Any = None, dtype: Any = None, out: Any = None) -> Data:
+        a = _counted(function.__name__, a, ufunc.identity)
         x = ravel(a) if axis is None else atleast_1d(a)
         return accumulate(function.__name__, ufunc, x, 0 if axis is None else axis, dtype, out)
 
@@ -189,16 +196,21 @@ def _register_running_from_identity(function: Any, ufunc: np.ufunc) -> None:
         return result
 
 
-def _register_search(function: Any) -> None:
+def _register_search(function: Any, worst: float) -> None:
     @implements(function)
     def search(a: Data, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Data:
         user = function.__name__
         axes = reduced_axes(user, axis if axis is None or not a.ndim else axis_of(user, axis, a), a)
-        return with_axes_kept(a._apply(Reduce(user, axes)), axes, keepdims)
+        x = _counted(user, a, worst)
+        found = with_axes_kept(x._apply(Reduce(user.removeprefix("nan"), axes)), axes, keepdims)
+        message = f"{user}: an all-NaN slice has no answer. Fill it first with np.nan_to_num."
+        return found if x is a else guarded(found, np.isnan(a).all(axes), DomainError, message)
 
 
 _register_total(np.sum, np.add)
+_register_total(np.nansum, np.add)
 _register_total(np.prod, np.multiply)
+_register_total(np.nanprod, np.multiply)
 _register_extreme(np.max, np.maximum)
 _register_extreme(np.amax, np.maximum)
 _register_extreme(np.nanmax, np.fmax)
@@ -208,11 +220,15 @@ _register_extreme(np.nanmin, np.fmin)
 _register_test(np.any, np.logical_or)
 _register_test(np.all, np.logical_and)
 _register_running(np.cumsum, np.add)
+_register_running(np.nancumsum, np.add)
 _register_running(np.cumprod, np.multiply)
+_register_running(np.nancumprod, np.multiply)
 _register_running_from_identity(np.cumulative_sum, np.add)
 _register_running_from_identity(np.cumulative_prod, np.multiply)
-_register_search(np.argmax)
-_register_search(np.argmin)
+_register_search(np.argmax, -math.inf)
+_register_search(np.nanargmax, -math.inf)
+_register_search(np.argmin, math.inf)
+_register_search(np.nanargmin, math.inf)
 
 
 @implements(np.ptp)

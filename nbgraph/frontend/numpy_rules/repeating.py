@@ -9,10 +9,8 @@ from nbgraph.errors import DomainError, DTypeError, UnsupportedError
 from nbgraph.frontend.handle import Deferred, Handle
 from nbgraph.frontend.numpy_rules.composing import (
     asked,
-    filled,
     in_order,
     in_order_of,
-    iota,
     measured,
     plain,
     rearranged,
@@ -21,6 +19,7 @@ from nbgraph.frontend.numpy_rules.composing import (
 )
 from nbgraph.frontend.numpy_rules.counting import repeated
 from nbgraph.frontend.numpy_rules.operands import axis_of, broadcast, cast, contents, handles, integers
+from nbgraph.frontend.numpy_rules.positions import filled, iota, on_axis
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, Sized, implements
 from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate
 
@@ -59,7 +58,7 @@ def repeat(a: Sized, repeats: Any, axis: Any = None) -> Data:
 def resize(a: Sized, new_shape: Any) -> Data:
     shape = _counts("resize", "new_shape", new_shape)
     if not (a.size and (size := math.prod(shape))):
-        return filled(a, 0, a.dtype, shape).copy()
+        return filled(a, 0, a.dtype, *shape).copy()
     return tile(a.ravel(), -(-size // a.size))[:size].reshape(shape)
 
 
@@ -73,8 +72,7 @@ def meshgrid(*xi: Data, copy: bool = True, sparse: bool = False, indexing: str =
     container = type(asked("meshgrid", np.meshgrid, copy=copy, sparse=sparse, indexing=indexing))
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     grids: list[Data] = [
-        x.reshape(-1)[tuple(slice(None) if each == axis else None for each in range(len(xi)))]
-        for x, axis in zip((x[...] for x in xi), axes, strict=True)
+        on_axis(x.reshape(-1), axis, len(xi)) for x, axis in zip((x[...] for x in xi), axes, strict=True)
     ]
     grids = grids if sparse else list(broadcast_arrays(*grids))
     return container(x.copy() if copy else x for x in grids)
@@ -120,7 +118,7 @@ def _margin(x: Data, mode: str, axis: int, side: int, width: int, option: Any) -
     length = 1 if mode not in _STATISTICS else None if option is None else int(option)
     near = along(x, axis, slice(length) if not side or length is None else slice(-length, None))
     if mode == "linear_ramp":
-        steps = iota(x, width)[(slice(None, None, -1 if side else 1), *[None] * (x.ndim - axis - 1))]
+        steps = on_axis(iota(x, width)[:: -1 if side else 1], axis, x.ndim)
         dtype = np.result_type(option, near, 1.0)
         ramp = cast(steps, dtype) * ((cast(near, dtype) - option) / width) + option
         return cast(np.floor(ramp) if x.dtype.kind in "iu" else ramp, x.dtype)

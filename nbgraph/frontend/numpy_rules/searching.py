@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, ShapeError
-from nbgraph.frontend.numpy_rules.composing import FLOAT64, in_order, picked
+from nbgraph.frontend.numpy_rules.composing import in_order, picked
 from nbgraph.frontend.numpy_rules.operands import cast, common_dtype, pinned
 from nbgraph.frontend.numpy_rules.positions import guarded
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
-from nbgraph.loops.numbers import INT64
+from nbgraph.loops.numbers import FLOAT64, INT64
 
 _MOST_COMPARED = 128
 """`isin` compares each element with up to so many others. More are sorted and searched."""

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.frontend.numpy_rules.composing import filled, named_tuple_of, picked
+from nbgraph.frontend.numpy_rules.composing import named_tuple_of, picked
 from nbgraph.frontend.numpy_rules.operands import axis_of
+from nbgraph.frontend.numpy_rules.positions import filled
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements
 from nbgraph.frontend.numpy_rules.shapes import concatenate, moveaxis
 from nbgraph.loops.numbers import BOOL, INT64
@@ -20,7 +21,7 @@ def _firsts(ordered: Data, equal_nan: bool) -> Data:
     differs = ordered[1:] != ordered[:-1]
     differs = differs & ~np.isnan(ordered[:-1]) if equal_nan and ordered.ndim == 1 else differs
     differs = differs.any(tuple(range(1, ordered.ndim)))
-    return concatenate([filled(ordered, True, BOOL, (min(len(ordered), 1),)), differs])
+    return concatenate([filled(ordered, True, BOOL, min(len(ordered), 1)), differs])
 
 
 @implements(np.unique, host_step=_SORTING)
@@ -40,7 +41,7 @@ def unique(
         ordered: Data = np.sort(items)
     else:
         keys = tuple(items.reshape(len(items), math.prod(items.shape[1:])).T[::-1])
-        order: Data = np.lexsort(keys or (filled(ar, 0, INT64, (len(items),)),))
+        order: Data = np.lexsort(keys or (filled(ar, 0, INT64, len(items)),))
         ordered = picked(items, order)
     is_first = _firsts(ordered, equal_nan)
     results = [moveaxis(ordered[is_first], 0, at) if at else ordered[is_first]]

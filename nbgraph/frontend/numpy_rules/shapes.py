@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.basic_indexing import index
+from nbgraph.frontend.numpy_rules.basic_indexing import ALL, index
 from nbgraph.frontend.numpy_rules.operands import (
     axes_of,
     axis_of,
@@ -38,11 +38,9 @@ from nbgraph.primitives import (
     Transpose,
 )
 
-_ALL = slice(None)
-
 
 def along(x: Handle, axis: int, item: int | slice) -> Data:
-    return index(x, (*[_ALL] * axis, item, ...))
+    return index(x, (*[ALL] * axis, item, ...))
 
 
 @implements(np.copy)
@@ -141,7 +139,7 @@ def rollaxis(a: Handle, axis: int, start: int = 0) -> Handle:
 def expand_dims(a: Handle, axis: Any) -> Handle:
     added = len(integers("expand_dims", "axis", axis))
     axes = axes_of("expand_dims", axis, a, added)
-    return a._apply(Index.of(tuple(None if each in axes else _ALL for each in range(a.ndim + added))))
+    return a._apply(Index.of(tuple(None if each in axes else ALL for each in range(a.ndim + added))))
 
 
 @implements(np.squeeze)
@@ -153,7 +151,7 @@ def squeeze(a: Handle, axis: Any = None) -> Handle:
         raise ShapeError(f"squeeze: axis {axis} of shape {a.shape} must have extent 1")
     return (
         held_to_its_shape("squeeze", a)
-        ._apply(Index.of(tuple(0 if each in axes else _ALL for each in range(a.ndim))))
+        ._apply(Index.of(tuple(0 if each in axes else ALL for each in range(a.ndim))))
         ._scalar_if(a)
     )
 
@@ -166,7 +164,7 @@ def broadcast_to(array: Handle, shape: Any, subok: bool = False) -> Handle:
 @implements(np.flip)
 def flip(m: Handle, axis: Any = None) -> Handle:
     axes = axes_of("flip", axis, m)
-    return index(m, tuple(slice(None, None, -1) if each in axes else _ALL for each in range(m.ndim)))
+    return index(m, tuple(slice(None, None, -1) if each in axes else ALL for each in range(m.ndim)))
 
 
 @implements(np.fliplr)

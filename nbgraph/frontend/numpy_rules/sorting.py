@@ -8,13 +8,13 @@ import numpy as np
 
 from nbgraph.errors import DomainError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.composing import FLOAT64, asked, in_order, inexact, iota, on_host, picked
+from nbgraph.frontend.numpy_rules.composing import asked, in_order, inexact, on_host, picked
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, handles, integers, sample
-from nbgraph.frontend.numpy_rules.positions import guarded
+from nbgraph.frontend.numpy_rules.positions import guarded, iota
 from nbgraph.frontend.numpy_rules.reductions import with_axes_kept
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements
 from nbgraph.frontend.numpy_rules.shapes import at_least, moveaxis
-from nbgraph.loops.numbers import INT64
+from nbgraph.loops.numbers import FLOAT64, INT64
 
 _SORTING = "sorting"
 

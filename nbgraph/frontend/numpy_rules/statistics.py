@@ -1,4 +1,4 @@
-"""Means, spreads and correlations, and the reductions that skip NaN."""
+"""Means, spreads and correlations."""
 
 import math
 from typing import Any
@@ -7,13 +7,13 @@ import numpy as np
 
 from nbgraph.errors import DivisionError, DomainError, DTypeError, ShapeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.composing import FLOAT64, filled, inexact
+from nbgraph.frontend.numpy_rules.composing import inexact
 from nbgraph.frontend.numpy_rules.operands import axes_of, broadcast, cast, dtype_named, known, pinned
-from nbgraph.frontend.numpy_rules.positions import guarded
-from nbgraph.frontend.numpy_rules.reductions import masked, reduce, reduced_axes
+from nbgraph.frontend.numpy_rules.positions import filled, guarded
+from nbgraph.frontend.numpy_rules.reductions import reduce, reduced_axes, restricted
 from nbgraph.frontend.numpy_rules.registry import Data, implements
 from nbgraph.frontend.numpy_rules.shapes import at_least
-from nbgraph.loops.numbers import BOOL, INT64
+from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.primitives import Count
 
 
@@ -21,7 +21,7 @@ def _count(user: str, x: Handle, axis: Any, keepdims: bool = False, where: Any =
     axes = reduced_axes(user, axis, x)
     if where is not True:
         everywhere = broadcast(user, [filled(x, True, BOOL), x])[0]
-        return reduce(user, np.add, masked(user, everywhere, where, False), axes, keepdims=keepdims)
+        return reduce(user, np.add, restricted(user, everywhere, where, False), axes, keepdims=keepdims)
     extents = tuple(x.shape[each] for each in axes)
     if None in extents or x._note.is_elastic:
         return x._apply(Count(axes))
@@ -42,7 +42,7 @@ def _mean(user: str, a: Data, axis: Any, dtype: Any, out: Any, keepdims: bool, w
 
 def _present(user: str, a: Data, where: Any) -> Any:
     """The `where=` that also leaves out NaN."""
-    return masked(user, ~np.isnan(a), where, False) if a.dtype.kind == "f" else where
+    return restricted(user, ~np.isnan(a), where, False) if a.dtype.kind == "f" else where
 
 
 @implements(np.mean)
@@ -81,7 +81,7 @@ def _register_spread(function: Any) -> None:
         where = _present(user, a, where) if skips_nan else where
         dtype = FLOAT64 if dtype is None and a.dtype.kind != "f" else dtype
         deviations = a - (_mean(user, a, axis, dtype, None, True, where) if mean is None else mean)
-        deviations = masked(user, cast(deviations, a.dtype) if skips_nan else deviations, where, 0)
+        deviations = restricted(user, cast(deviations, a.dtype) if skips_nan else deviations, where, 0)
         freedom = _count(user, a, axis, keepdims, where) - pinned(ddof if correction is None else correction)
         squares = reduce(user, np.add, np.square(deviations), axis, dtype, out, keepdims)
         variance = _divided(squares, np.where(freedom > 0, freedom, math.nan) if skips_nan else np.maximum(freedom, 0))
@@ -90,46 +90,6 @@ def _register_spread(function: Any) -> None:
 
 for _function in (np.var, np.std, np.nanvar, np.nanstd):
     _register_spread(_function)
-
-
-def _without_nan(a: Data, number: float) -> Data:
-    return np.where(np.isnan(a), number, a) if a.dtype.kind == "f" else a
-
-
-def _register_nan_total(function: Any, plain: Any, identity: int) -> None:
-    @implements(function)
-    def total(
-        a: Data,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Data:
-        return reduce(function.__name__, plain, _without_nan(a, identity), axis, dtype, out, keepdims, initial, where)
-
-
-def _register_nan_running(function: Any, plain: Any, identity: int) -> None:
-    @implements(function)
-    def running(a: Data, axis: Any = None, dtype: Any = None, out: Any = None) -> Data:
-        return plain(_without_nan(a, identity), axis, getattr(out, "dtype", None) if dtype is None else dtype)
-
-
-def _register_nan_search(function: Any, plain: Any, worst: float) -> None:
-    @implements(function)
-    def search(a: Data, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Data:
-        found = plain(_without_nan(a, worst), axis, keepdims=keepdims)
-        message = f"{function.__name__}: an all-NaN slice has no answer. Fill it first with np.nan_to_num."
-        return guarded(found, np.isnan(a).all(axis), DomainError, message) if a.dtype.kind == "f" else found
-
-
-_register_nan_total(np.nansum, np.add, 0)
-_register_nan_total(np.nanprod, np.multiply, 1)
-_register_nan_running(np.nancumsum, np.cumsum, 0)
-_register_nan_running(np.nancumprod, np.cumprod, 1)
-_register_nan_search(np.nanargmax, np.argmax, -math.inf)
-_register_nan_search(np.nanargmin, np.argmin, math.inf)
 
 
 def _aligned(weights: Data, a: Data, axis: Any) -> Data:

@@ -26,7 +26,7 @@ from nbgraph.frontend.numpy_rules.operands import (
 )
 from nbgraph.frontend.numpy_rules.registry import described, implements
 from nbgraph.graph import Type
-from nbgraph.loops.numbers import BOOL, INT64
+from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.primitives import Copy, Elementwise
 from nbgraph.primitives.base import DTYPES, supported
@@ -54,7 +54,7 @@ def promoted(function: str, things: Sequence[Any]) -> Handle:
     """A row that NumPy has no ufunc for. Where it is for floats only, other operands become float64."""
     _, operands = gather(function, things)
     dtype = common_dtype(operands)
-    dtype = dtype if dtype.kind in FUNCTIONS[function].kinds else np.dtype(np.float64)
+    dtype = dtype if dtype.kind in FUNCTIONS[function].kinds else FLOAT64
     return elementwise(function, *gather_as(dtype, function, operands))
 
 

@@ -12,13 +12,12 @@ from nbgraph.frontend.numpy_rules import call_function, call_ufunc
 from nbgraph.frontend.numpy_rules.operands import cast, pinned
 from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.frontend.weak import WeakScalar
-from nbgraph.loops.numbers import INT64
+from nbgraph.loops.numbers import FLOAT64, INT64
 from nbgraph.primitives.base import DTYPES
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
 
-_FLOAT64: np.dtype = np.dtype(np.float64)
 _MOST_RUN_TIME_INDICES = 64
 
 
@@ -86,7 +85,7 @@ class TracedNumber(Deferred):
     def _as_handle(self, dtype: np.dtype) -> Handle:
         trace, name, kind = self._builder, self._name, type(self._number)
         if dtype.kind == "f":
-            return cast(trace.number_input(name if kind is float else f"float({name})", _FLOAT64), dtype)
+            return cast(trace.number_input(name if kind is float else f"float({name})", FLOAT64), dtype)
         if dtype.kind == "b":
             return cast(trace.number_input(name if kind is bool else f"bool({name})", INT64), dtype)
         whole = name if kind is int else f"int({name})"
