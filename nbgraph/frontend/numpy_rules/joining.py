@@ -11,7 +11,7 @@ from nbgraph.frontend.numpy_rules.composing import asked, in_order, in_order_of,
 from nbgraph.frontend.numpy_rules.operands import axis_of, builder_of, contents, handles, integers, lifted, pinned
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
 from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, expand_dims, stack
-from nbgraph.frontend.numpy_rules.writing import fitted
+from nbgraph.frontend.numpy_rules.writing import fitted, stored
 
 
 @implements(np.vstack)
@@ -140,7 +140,7 @@ def insert(arr: Sized, obj: Any, values: Any, axis: Any = None) -> Data:
     (x, extent, axis), positions = _along_or_flat("insert", arr, axis), _plain_positions("insert", arr, obj)
     count = len(asked("insert", np.insert, np.arange(extent), positions, 0)) - extent
     if count == 1:  # all the values go to the one place
-        values = at_least(x.ndim, handles("insert", [x, values])[1])
+        values = at_least(x.ndim, stored("insert", x, values))
         values = np.moveaxis(values, 0, axis) if isinstance(positions, np.ndarray) and not positions.ndim else values
         if values.ndim > x.ndim:
             raise DomainError(f"insert: values of shape {values.shape} have more axes than {described([x])}")

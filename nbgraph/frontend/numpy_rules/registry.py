@@ -27,6 +27,9 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 HOST_STEPS: dict[Callable[..., Any], str] = {}
 """The functions that take a host step, and what they take it for."""
 
+NO_VALUE = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default for an argument that is left out. Wrappers of its functions pass it on."""
+
 WAY_OUT = "Write it with supported operations, or run it as a step with ng.host_call."
 
 
@@ -61,6 +64,7 @@ class _Places(NamedTuple):
     out: int | None
     others: list[int]
     handles: list[tuple[int, inspect.Parameter]]  # those that are to be made handles
+    defaults: dict[int, Any]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -72,7 +76,8 @@ def _places(rule: Callable[..., Any], count: int, *keywords: str) -> _Places:
     named = [(signature.parameters[name], given) for name, given in bound.items() if type(given) is not dict]
     places = [(at, parameter) for parameter, given in named for at in (given if type(given) is tuple else [given])]
     handles = [(at, parameter) for at, parameter in places if parameter.annotation in (Handle, Data, Sized)]
-    return _Places(out, [at for at, _ in places], handles)
+    defaults = {at: parameter.default for at, parameter in places if parameter.default is not parameter.empty}
+    return _Places(out, [at for at, _ in places], handles, defaults)
 
 
 def _captured(builder: Builder, thing: Any, user: str) -> Any:
@@ -95,6 +100,8 @@ def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], ke
     except TypeError as error:
         accepted = ", ".join(inspect.signature(rule).parameters)
         raise UnsupportedError(f"{name}({described(positional)}): {error}. It supports only: {accepted}.") from None
+    if id(NO_VALUE) in map(id, arguments):
+        arguments = [places.defaults.get(at, x) if x is NO_VALUE else x for at, x in enumerate(arguments)]
     out = None if places.out is None else arguments[places.out]
     builder = builder_of(contents([arguments[at] for at in places.others]))
     if builder is None and (builder := builder_of([out])) is not None:

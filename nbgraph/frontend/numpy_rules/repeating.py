@@ -115,8 +115,10 @@ def _margin(x: Data, mode: str, axis: int, side: int, width: int, option: Any) -
         return stretched(slab("pad", x, (axis,), option), axis, width)
     if x.shape[axis] == 0:
         raise DomainError(f"pad: axis {axis} of shape {x.shape} is empty, so mode={mode!r} has nothing to go by")
-    length = 1 if mode not in _STATISTICS else None if option is None else int(option)
-    near = along(x, axis, slice(length) if not side or length is None else slice(-length, None))
+    length = 1 if mode not in _STATISTICS else None if option is None else round(float(option))
+    if length is not None and length < 0:
+        raise DomainError(f"pad: stat_length must not be negative, but is {option}")
+    near = along(x, axis, slice(-length, None) if side and length else slice(length))
     if mode == "linear_ramp":
         steps = on_axis(iota(x, width)[:: -1 if side else 1], axis, x.ndim)
         dtype = np.result_type(option, near, 1.0)

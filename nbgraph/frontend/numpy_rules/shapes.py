@@ -22,6 +22,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     known,
     lifted,
     memory_order,
+    sample,
 )
 from nbgraph.frontend.numpy_rules.registry import Data, described, implements
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, to_shape
@@ -216,7 +217,8 @@ def concatenate(
     builder, operands = gather("concatenate", list(arrays))
     dtype = getattr(out, "dtype", None) if dtype is None else dtype
     wanted = dtype_named(common_dtype(operands) if dtype is None else dtype, "concatenate")
-    if not all(np.can_cast(x.dtype, wanted, casting) for x in operands if isinstance(x, Handle)):
+    dtypes = (x.dtype if isinstance(x, Handle) else np.result_type(wanted, type(sample(x))()) for x in operands)
+    if not all(np.can_cast(each, wanted, casting) for each in dtypes):
         raise DTypeError(f"concatenate: ({described(operands)}) cannot become {wanted}. Convert them with astype.")
     parts = [converted(builder, x, wanted, "concatenate") for x in operands]
     if axis is None:

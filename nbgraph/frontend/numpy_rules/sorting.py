@@ -66,7 +66,7 @@ class _Ranked:
         self.shape, self.length = [a.shape[each] for each in kept], math.prod(a.shape[each] for each in self.axes)
         self.rows: Data = np.sort(a.transpose([*kept, *self.axes]).reshape(*self.shape, self.length))
         self.skips_nan = user.startswith("nan") and a.dtype.kind == "f"
-        self.count = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
+        self.count: Any = (~np.isnan(self.rows)).sum(-1) if self.skips_nan else self.length
 
     def at(self, rank: Any) -> Data:
         """The ranks broadcast against the rows. In a row of NaN alone, every rank finds one."""
@@ -151,8 +151,10 @@ def _register_quantile(function: Any, whole: int) -> None:
             return np.nanmean(a, axis, keepdims=keepdims)
         if not ranked.length:
             raise ShapeError(f"{user}: shape {a.shape} is empty along axes {ranked.axes}, so there is no answer")
-        share = given.astype(FLOAT64)[(..., *[None] * len(ranked.shape))] / whole
-        rank = np.minimum(np.maximum((_PICKING | _BLENDING)[method](ranked.count, share), 0), ranked.count - 1)
+        share = inexact(given)[(..., *[None] * len(ranked.shape))] / whole
+        count = cast(ranked.count, share.dtype) if ranked.skips_nan else ranked.count  # a rank is rounded as `q` is
+        rank: Data = cast((_PICKING | _BLENDING)[method](count, share), FLOAT64)
+        rank = np.minimum(np.maximum(rank, 0), ranked.count - 1)
         picks = method in _PICKING or (method == "linear" and whole == 1 and given.dtype.kind != "f")
         result = in_order(cast(ranked.or_nan(ranked.at(rank) if picks else _blended(ranked, rank, dtype)), dtype))
         if user.startswith("nan"):  # NumPy does these row by row, so the quantiles of a row lie together

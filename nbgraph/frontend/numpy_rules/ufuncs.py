@@ -24,7 +24,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     pinned,
     sample,
 )
-from nbgraph.frontend.numpy_rules.registry import described, implements
+from nbgraph.frontend.numpy_rules.registry import NO_VALUE, described, implements
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.loops.scalars import FUNCTIONS
@@ -173,10 +173,10 @@ def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
 
 
 @implements(np.where)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
-    if x is None and y is None:
+def where(condition: Any, x: Any = NO_VALUE, y: Any = NO_VALUE, /) -> Any:
+    if x is NO_VALUE:
         return np.nonzero(condition)
-    if x is None or y is None:
+    if y is NO_VALUE:
         raise DomainError("where takes a condition alone, or with both x and y")
     builder, (test, *choices) = gather("where", [condition, x, y])
     dtype = common_dtype(choices)
@@ -188,6 +188,8 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 @implements(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Handle:
     """A Python integer that no element can pass is no bound at all."""
+    if (min is not None or max is not None) and (a_min is not None or a_max is not None):
+        raise DomainError("clip: min and max are other names for a_min and a_max. Give the bounds in one way.")
     limits = {"maximum": min if a_min is None else a_min, "minimum": max if a_max is None else a_max}
     limits = {function: limit for function, limit in limits.items() if limit is not None}
     builder, (x, *bounds) = gather("clip", [a, *limits.values()])

@@ -138,6 +138,9 @@ EXACT = cases("""
     np.argsort(z); np.sort(e); np.partition(r[::-1], 3); np.argpartition(x, (0, n)); x.argpartition(1, 0)
     np.lexsort((i[0], b)); np.lexsort(c); np.median(x); np.median(h, 0); np.median(i, 1, keepdims=True)
     np.median(t, (0, 2)); np.median(t, 1); np.median(s); np.nanmedian(h, 1); np.nanmedian(h); np.nanquantile(e, 0.5, 0)
+    np.pad(r, 2, "mean", stat_length=0); np.pad(r, 2, "maximum", stat_length=2.7); np.insert(u, 1, 2.7)
+    np.quantile(x.ravel()[1:], TENTHS, method="lower"); np.nanquantile(x.ravel()[1:], TENTHS, method="higher")
+    np.sum(i, keepdims=np._NoValue); np.max(x, 1, None, np._NoValue, np._NoValue); np.argmax(x, keepdims=np._NoValue)
     np.median(e, 0); np.quantile(j, 1); np.percentile(j, [0, 30], method="lower")
     np.quantile(h, 0.4, 1, method="higher"); np.nanquantile(h, [0.2, 0.9], 0, method="nearest")
     np.quantile(r, np.arange(19) / 18, method="inverted_cdf"); np.quantile(x, np.arange(25) / 24, method=CLOSEST)
@@ -202,6 +205,7 @@ def changed(array, method, *arguments):
 
 
 NAMES = {"np": np, "TABLE": TABLE, "KNOTS": KNOTS, "BLENDING": BLENDING.split(), "CLOSEST": "closest_observation"}
+NAMES |= {"TENTHS": np.arange(11, dtype="float32") / 10}
 NAMES |= {"changed": changed, "sliding_window_view": np.lib.stride_tricks.sliding_window_view}
 
 

@@ -34,6 +34,13 @@ REFUSALS = [
     (lambda x: np.diff(x, (1, 2)), TypeError, "diff: n must be one integer"),
     (lambda x: np.full_like(x[0], x), ValueError, "full_like"),
     (lambda x: x + [[1], [1, 2]], ValueError, "add.*same length"),  # noqa: RUF005
+    (lambda x: np.pad(x, 1, "mean", stat_length=-2), ValueError, "stat_length must not be negative"),
+    (lambda x: np.pad(x, (0, 1), "maximum", stat_length=0), ValueError, "is empty"),
+    (lambda x: np.insert(x.astype("u1"), 1, -1), OverflowError, "insert.*cannot be stored as uint8"),
+    (lambda x: np.concatenate([x.astype("u1"), 1.5], None, dtype="u1"), TypeError, "concatenate.*astype"),
+    (lambda x: np.clip(x, 0, 1, min=0.5), ValueError, "in one way"),
+    (lambda x: np.where(x, None, None), TypeError, "where: an operand is a NoneType"),
+    (lambda x: np.histogram(x, 2, (1, 2, 3)), ValueError, "a range is a pair"),
     (lambda x: x.copy("Z"), ValueError, "order must be"),
     (lambda x: x.sum(2), np.exceptions.AxisError, r"sum: axis 2 is out of bounds for shape \(3, 4\)"),
     (lambda x: x.sum((0, -2)), ValueError, "twice"),
