@@ -11,9 +11,9 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.counting import tallied
 from nbgraph.frontend.numpy_rules.creation import linspace
 from nbgraph.frontend.numpy_rules.masks import flattened
-from nbgraph.frontend.numpy_rules.operands import cast, handles, integer, is_several
-from nbgraph.frontend.numpy_rules.positions import guarded
-from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, implements
+from nbgraph.frontend.numpy_rules.operands import cast, common_dtype, handles, integer, is_several
+from nbgraph.frontend.numpy_rules.positions import extent_of, guarded
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, described, implements
 from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.primitives import Copy
 
@@ -27,8 +27,11 @@ def _given_edges(user: str, samples: Data, bins: Any) -> Data:
 
 
 def _limits(user: str, samples: Data, given: Any) -> tuple[Any, Any]:
-    if given is None:
-        return (0, 1) if samples.shape == (0,) else (samples.min(), samples.max())
+    if given is None and samples._has_fixed_shape:
+        return (samples.min(), samples.max()) if len(samples) else (0, 1)
+    if given is None:  # only a call tells whether there are any
+        first = np.concatenate([samples, np.zeros(1, samples.dtype)])[0]
+        return samples.min(initial=first), np.where(extent_of(samples, 0) == 0, 1, samples.max(initial=first))
     if not is_several(given) or len(given) != 2:
         raise ShapeError(f"{user}: a range is a pair (lowest, highest), not {given!r}")
     return given[0], given[1]
@@ -85,3 +88,30 @@ def histogram(a: Data, bins: Any = 10, range: Any = None, density: Any = None, w
     wide = None if weights is None else cast(flattened(weights), FLOAT64 if dtype.kind == "f" else INT64)
     totals = _totals([samples], [edges], wide)._apply(Copy(dtype))
     return totals / np.diff(edges).astype(FLOAT64) / totals.sum() if density else totals, edges
+
+
+@implements(np.histogram2d)
+def histogram2d(
+    x: Data, y: Data, bins: Any = 10, range: Any = None, density: Any = None, weights: Data = None
+) -> tuple[Data, Data, Data]:
+    """Two `bins` are one for each axis. Any other number of them are the edges of both."""
+    user = "histogram2d"
+    for other in (y,) if weights is None else (y, weights):
+        message = f"{user} takes rows of one length, not ({described([x, other])}). Use ravel."
+        differs: Data = (x.ndim, other.ndim) != (1, 1) or extent_of(x, 0) != extent_of(other, 0)
+        if differs is True:
+            raise ShapeError(message)
+        x = x if differs is False else guarded(x, differs, ShapeError, message)
+    choices = bins if is_several(bins) and len(bins) < 3 else (bins, bins)
+    ranges = (None, None) if range is None else range
+    if len(choices) != 2 or not is_several(ranges) or len(ranges) != 2:
+        raise ShapeError(f"{user}: bins={bins!r} and range={range!r} must say something of each of the two axes")
+    columns = [cast(each, common_dtype([x, y])) for each in (x, y)]
+    edges = [
+        _given_edges(user, samples, each)
+        if is_several(each)
+        else _even_edges(user, samples, each, _limits(user, samples, limits))
+        for samples, each, limits in zip(columns, choices, ranges, strict=True)
+    ]
+    totals = _totals(columns, edges, None if weights is None else cast(weights, FLOAT64)).astype(FLOAT64)
+    return totals / np.diff(edges[0])[:, None] / np.diff(edges[1]) / totals.sum() if density else totals, *edges

@@ -98,7 +98,7 @@ COMPILED = cases("""
     np.pad(r, (7, 99), "reflect"); np.pad(r, 2, "wrap"); np.triu(t, 1); np.diagonal(p.mT, 1, 1, 2); np.convolve(r, v)
     sliding_window_view(x[::-1, ::2], 2, 0); np.einsum("bij,bkj->ibk", t, p); np.interp(h, KNOTS, r[:5]); np.imag(x)
     np.searchsorted(np.sort(h, None), h); np.percentile(t, [10, 75], 1); np.linalg.slogdet(p); np.linalg.lstsq(x.T, w)
-    np.unique(i, return_counts=True); np.allclose(x, y); v.item(1)
+    np.unique(i, return_counts=True); np.allclose(x, y); v.item(1); np.histogram2d(v, w, (3, r), density=True)
 """)
 
 

@@ -143,6 +143,15 @@ def test_in_a_loop_bincount_has_its_minlength():
         lambda x, i: np.nonzero(x[0, 0]),
         lambda x, i: np.histogram(x + np.inf),
         lambda x, i: np.histogram(x, i[0]),
+        lambda x, i: np.histogram2d(x[0], x[1, :4]),
+        lambda x, i: np.histogram2d(x, x),
+        lambda x, i: np.histogram2d(x[0], x[1], [3]),
+        lambda x, i: np.histogram2d(x[0], x[1], (2, 0)),
+        lambda x, i: np.histogram2d(x[0], x[1], i[0]),
+        lambda x, i: np.histogram2d(x[0], x[1], 2, [(0, 1), (1, 0)]),
+        lambda x, i: np.histogram2d(x[0], x[1], 2, [(0, 1)]),
+        lambda x, i: np.histogram2d(x[0], x[1] + np.nan),
+        lambda x, i: np.histogram2d(x[0], x[1], weights=x[2, :1]),
         lambda x, i: np.copyto(i, x[0, 0]),
         lambda x, i: np.copyto(i, 2.5),
         lambda x, i: np.putmask(i, i > 0, x),
@@ -159,3 +168,12 @@ def test_bad_input_raises_the_kind_of_error_that_numpy_raises(function):
     with pytest.raises(ng.Error) as caught:
         ng.jit(function)(noise(4, 5), INDICES.copy())
     assert isinstance(caught.value, wanted.type)
+
+
+def test_a_graph_counts_any_number_of_points_if_each_has_both_coordinates():
+    graph, (x, y) = ng.Graph(), noise(2, 50)
+    counts = graph.compile(np.histogram2d(*(graph.input(name, (None,), "float64") for name in "xy"), 3)[0])
+    for count in (50, 0):
+        assert_same(counts(x[:count], y[:count]), np.histogram2d(x[:count], y[:count], 3)[0])
+    with pytest.raises(ng.ShapeError, match="rows of one length"):
+        counts(x, y[:1])
