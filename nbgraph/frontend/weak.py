@@ -1,5 +1,6 @@
 """A Python number that a loop or a branch computes. Kernels do its arithmetic, and its type is as weak as Python's."""
 
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,24 +10,25 @@ import numpy as np
 from nbgraph.errors import DivisionError, DomainError, Error, RangeError
 from nbgraph.frontend.handle import Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc
-from nbgraph.frontend.numpy_rules.operands import cast, converted, sample
+from nbgraph.frontend.numpy_rules.operands import cast, converted, pinned, sample
+from nbgraph.frontend.numpy_rules.positions import surely_lies_in
+from nbgraph.frontend.numpy_rules.ufuncs import COMPARISONS
 from nbgraph.loops.numbers import BOOL, INT64
 
 _SMALL_STEP = 2**16  # a counter that moves by less would take days to overflow, so it goes unchecked
+_LOWEST = -(2**63)
 _AS_NUMPY = "For NumPy's arithmetic, start with a NumPy scalar such as np.int64(0) or np.float64(0)."
 
 Fault = tuple[Any, type[Error], str]
 
 
 def _operators(function: Callable[[Any, Any], Any], ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def apply(self: "WeakScalar", other: Any, operands: tuple[Any, Any]) -> Any:
+    def apply(self: "WeakScalar", other: Any, *operands: Any) -> Any:
         if type(sample(other)) in (bool, int, float):
             return self._derive(function, ufunc, operands)
         return ufunc(*operands) if isinstance(other, Handle | Deferred | np.generic | np.ndarray) else NotImplemented
 
-    return (lambda self, other: apply(self, other, (self, other))), lambda self, other: apply(
-        self, other, (other, self)
-    )
+    return lambda self, other: apply(self, other, self, other), lambda self, other: apply(self, other, other, self)
 
 
 def _unary(function: Callable[[Any], Any], ufunc: np.ufunc) -> Callable[..., Any]:
@@ -82,7 +84,7 @@ class WeakScalar(Deferred):
             examples[1] = -1
         dtype = np.result_type(*examples, function(*examples))
         operands = [converted(self._builder, number, dtype, ufunc.__name__) for number in numbers]
-        result = ufunc(*operands)
+        result = _as_in_python(ufunc, numbers, operands)
         is_decidable = all(number._is_decidable for number in numbers if type(number) is WeakScalar)
         return WeakScalar(_checked(result, list(_faults(ufunc, numbers, operands, result))), is_decidable=is_decidable)
 
@@ -128,7 +130,29 @@ class WeakScalar(Deferred):
     __neg__, __pos__ = _unary(operator.neg, np.negative), _unary(operator.pos, np.positive)
     __abs__, __invert__ = _unary(abs, np.absolute), _unary(lambda number: ~+number, np.invert)
     __bool__, __index__, __int__, __float__ = map(_on_value, (bool, operator.index, int, float))
+    __floor__, __ceil__, __trunc__ = map(_on_value, (math.floor, math.ceil, math.trunc))
     __complex__, __round__, __hash__, __array__ = map(_on_value, (complex, round, hash, np.array))
+
+
+def _as_in_python(ufunc: np.ufunc, numbers: Sequence[Any], operands: Sequence[Any]) -> Any:
+    """The operands are the numbers in their common dtype."""
+    kinds = [type(sample(number)) for number in numbers]
+    if ufunc is np.power and kinds[1] is float:  # for 0.5 NumPy takes the root, which keeps the sign of these two
+        base, exponent = operands
+        return np.where((exponent == 0.5) & ((base == 0) | np.isinf(base)), abs(base), base) ** exponent
+    if ufunc in COMPARISONS and {*kinds} == {int, float} and not any(map(_is_small, numbers)):
+        lost = _rounding_error(numbers[kinds.index(int)], operands[kinds.index(int)])
+        is_tie = operands[0] == operands[1]
+        operands = [np.where(is_tie, lost if kind is int else 0.0, x) for kind, x in zip(kinds, operands, strict=True)]
+    return ufunc(*operands)
+
+
+def _rounding_error(number: Any, rounded: Any) -> Any:
+    """What an int has lost in becoming a float. Each of its halves becomes one exactly."""
+    if type(number) is not WeakScalar:
+        return float(pinned(number) - int(float(number))) if abs(number) > 2**53 else 0.0
+    whole: Any = number._handle
+    return ((whole >> 32 << 32) - rounded) + (whole & 0xFFFFFFFF)
 
 
 def _faults(ufunc: np.ufunc, numbers: Sequence[Any], operands: Sequence[Any], result: Any) -> Iterator[Fault]:
@@ -142,6 +166,10 @@ def _faults(ufunc: np.ufunc, numbers: Sequence[Any], operands: Sequence[Any], re
     if ufunc is np.power and result.dtype != INT64:
         is_lost = np.isfinite(operands[0]) & np.isfinite(operands[1]) & ~np.isfinite(result)
         yield is_lost, DomainError, "power: of two Python numbers, it is complex, infinite or too large."
+    may_negate = ufunc in (np.negative, np.absolute) or (ufunc is np.floor_divide and (is_computed or last == -1))
+    if may_negate and result.dtype == INT64 and not surely_lies_in(operands[0], _LOWEST + 1, np.inf):
+        is_lost = (result == _LOWEST) & (operands[-1] < 0)
+        yield is_lost, RangeError, f"{name}: a Python int needs more than 64 bits."
     is_counting = ufunc in (np.add, np.subtract) and any(_is_small(number) for number in numbers)
     if (
         result.dtype == INT64

@@ -36,7 +36,7 @@ UFUNCS = frozenset(row.reference for row in FUNCTIONS.values() if isinstance(row
 
 _SUPPORTED = frozenset(DTYPES)
 _POWER = np.power  # in a trace, reading an attribute of NumPy runs Python code
-_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
 def elementwise(function: str, *operands: Handle) -> Handle:
@@ -96,7 +96,7 @@ def row_for(ufunc: np.ufunc, *kinds: Any) -> Row | None:
     except (TypeError, ValueError):
         return None
     arrays = [kind for kind in kinds if isinstance(kind, np.dtype)]
-    may_pass_range = ufunc in _COMPARISONS and len(arrays) < len(kinds)
+    may_pass_range = ufunc in COMPARISONS and len(arrays) < len(kinds)
     if len({*dtypes, *arrays}) > 1 or not _SUPPORTED.issuperset(resolved) or (may_pass_range and dtypes[0].kind != "f"):
         return None
     primitive = Elementwise(ufunc.__name__)
@@ -107,9 +107,9 @@ def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casti
     name = ufunc.__name__
     builder, operands = gather(name, things)
     dtypes = loop_dtypes(ufunc, operands, dtype, casting)
-    if ufunc in _COMPARISONS and dtypes[0].kind in "iu" and any(map(_is_computed, operands)):  # it may be any int
+    if ufunc in COMPARISONS and dtypes[0].kind in "iu" and any(map(_is_computed, operands)):  # it may be any int
         return apply_ufunc(ufunc, [converted(builder, x, INT64, name) if _is_computed(x) else x for x in operands])
-    if ufunc in _COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
+    if ufunc in COMPARISONS and not all(isinstance(x, Handle) or in_range(x, dtypes[0]) for x in operands):
         return _compare_beyond_range(builder, ufunc, operands)
     if ufunc is _POWER:
         return _power(builder, operands, dtypes[0])

@@ -105,6 +105,9 @@ def test_a_number_that_the_step_keeps_is_still_known():
         (lambda n: n % 0, 5, ZeroDivisionError),
         (lambda n: n * n, 2**32, OverflowError),
         (lambda n: n + n, 2**62, OverflowError),
+        (lambda n: -n, -(2**63), OverflowError),
+        (abs, -(2**63), OverflowError),
+        (lambda n: n // -1, -(2**63), OverflowError),
         (lambda n: 3**n, 40, OverflowError),
         (lambda n: 1 << n, 64, OverflowError),
         (lambda n: 1 << n, -1, ValueError),
@@ -123,7 +126,23 @@ def test_the_largest_ints_are_exact():
     assert_compiles(lambda x: (computed(2**62, x) + (2**62 - 1), computed(-(2**31), x) * 2**32), noise(1))
 
 
-@pytest.mark.parametrize("use", [bool, range, float, math.sin, lambda n: max(n, 1), lambda n: [1, 2][n]])
+def test_an_int_and_a_float_are_compared_exactly():
+    wholes, floats = [2**53 + 1, -(2**53) - 1, 2**63 - 1, 2**53, 3], [2.0**53, -(2.0**53), 2.0**63, 3.0, math.nan]
+
+    def program(x):
+        pairs = [(computed(a, x), b) for a in wholes for b in (*floats, computed(floats[0], x))]
+        return [
+            (a == b, a < b, b <= a) for a, b in (*pairs, (2**53 + 1, computed(2.0**53, x)), (10**30, computed(1.0, x)))
+        ]
+
+    assert_traces(program, noise(1))
+
+
+def test_the_power_of_a_half_is_no_root():
+    assert_compiles(lambda x: [computed(number, x) ** 0.5 for number in (-0.0, -math.inf, 4.0)], noise(1))
+
+
+@pytest.mark.parametrize("use", [bool, range, float, math.sin, math.trunc, lambda n: max(n, 1), lambda n: [1, 2][n]])
 def test_what_needs_its_value_is_refused(use):
     with pytest.raises(ng.TraceError, match=r"a traced Python (int|bool).*ng\.cond"):
         interpreted(lambda x: use(computed(1, x)), noise(1))
