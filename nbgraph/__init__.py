@@ -38,10 +38,11 @@ from nbgraph.shields import shielded as _shielded
 
 _ON_FIRST_USE = {
     "frontend.control": ("cond", "scan", "while_loop"),
-    "frontend.differentiation": ("gradient_target",),
+    "frontend.custom": ("Operator",),
     "frontend.gradients": ("grad", "gradients", "value_and_grad"),
     "frontend.graph": ("Graph",),
-    "frontend.host": ("Operator", "host_call"),
+    "frontend.host": ("host_call",),
+    "frontend.tape": ("gradient_target",),
     "frontend.tools": ("copy_to_graph", "describe", "find_inputs", "iter_oprs", "replace_oprs", "replace_vars"),
     "frontend.var": ("Opr", "Var"),
     "runtime.state": ("Shared",),
@@ -53,10 +54,11 @@ if TYPE_CHECKING:
     from nbgraph import onnx as onnx
     from nbgraph import ops, plugins
     from nbgraph.frontend.control import cond, scan, while_loop
-    from nbgraph.frontend.differentiation import gradient_target
+    from nbgraph.frontend.custom import Operator
     from nbgraph.frontend.gradients import grad, gradients, value_and_grad
     from nbgraph.frontend.graph import Graph
-    from nbgraph.frontend.host import Operator, host_call
+    from nbgraph.frontend.host import host_call
+    from nbgraph.frontend.tape import gradient_target
     from nbgraph.frontend.tools import copy_to_graph, describe, find_inputs, iter_oprs, replace_oprs, replace_vars
     from nbgraph.frontend.var import Opr, Var
     from nbgraph.runtime.state import Shared

@@ -11,15 +11,15 @@ import numpy as np
 
 from nbgraph.errors import ArgumentError, DTypeError
 from nbgraph.frontend.control.leaves import Kind, Tree, builder_for, handle_of, is_static
-from nbgraph.frontend.differentiation import BuildersTape, require_target, require_variable
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder, Handle
-from nbgraph.frontend.host import require_callable
 from nbgraph.frontend.jit import JitFunction
 from nbgraph.frontend.numpy_rules.operands import integers
 from nbgraph.frontend.sources import with_extras
+from nbgraph.frontend.tape import BuildersTape
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.trace import Trace
+from nbgraph.frontend.validation import require_callable, require_target, require_variable
 from nbgraph.frontend.var import Var, vars_of
 from nbgraph.primitives import Check, Identity, Value, VirtualGrad
 from nbgraph.runtime.options import Options

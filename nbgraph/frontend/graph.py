@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nbgraph.backends.cuda.foreign import is_on_gpu
-from nbgraph.errors import DeviceError, GraphError, RangeError, ShapeError
+from nbgraph.errors import DeviceError, GraphError, RangeError
 from nbgraph.frontend.differentiation import finished
 from nbgraph.frontend.handle import Builder, Handle
-from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named, integer
+from nbgraph.frontend.numpy_rules.operands import array_of, dtype_named
 from nbgraph.frontend.sources import as_of_today, source_of
+from nbgraph.frontend.validation import type_named
 from nbgraph.frontend.var import Var, listed, vars_of
 from nbgraph.graph import Shape, Type
 from nbgraph.primitives import AddUpdate, Callback, Constant, Input, InputCallback, Node, Primitive, Stateful, Value
@@ -28,14 +29,6 @@ from nbgraph.runtime.state import Shared
 from nbgraph.transforms import static_value
 
 _births = itertools.count()
-
-
-def type_named(user: str, shape: int | Sequence[int | None], dtype: DTypeLike) -> Type:
-    given: Any = shape if isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0 else (shape,)
-    extents = tuple(None if extent is None else integer(user, "an extent", extent) for extent in given)
-    if any(extent is not None and extent < 0 for extent in extents):
-        raise ShapeError(f"{user}: shape {shape} has a negative extent. For any length, say None.")
-    return Type(extents, dtype_named(dtype, user, of_memory=True))
 
 
 class Graph(Builder):

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nbgraph.errors import ArgumentError
-from nbgraph.frontend.graph import Graph, type_named
+from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.host import require_callable
+from nbgraph.frontend.validation import require_callable, type_named
 from nbgraph.ops.placement import placeable
 from nbgraph.ops.storage import traced
 from nbgraph.primitives import Callback, InputCallback

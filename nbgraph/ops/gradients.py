@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from nbgraph.frontend.differentiation import require_target, require_variable
 from nbgraph.frontend.eager import on_plain_arrays_too
 from nbgraph.frontend.gradients import gradients
 from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import handles
+from nbgraph.frontend.validation import require_target, require_variable
 from nbgraph.frontend.var import Var, vars_of
 from nbgraph.ops.placement import placeable
 from nbgraph.primitives import Identity, VirtualGrad

@@ -5,10 +5,10 @@ from typing import Any
 
 from nbgraph.errors import DTypeError, IndexingError, ShapeError
 from nbgraph.frontend.eager import on_plain_arrays_too
-from nbgraph.frontend.graph import type_named
 from nbgraph.frontend.numpy_rules.operands import axis_of, builder_of, cast, converted, gather, handles
 from nbgraph.frontend.numpy_rules.shape_values import to_shape
 from nbgraph.frontend.numpy_rules.shapes import expand_dims
+from nbgraph.frontend.validation import type_named
 from nbgraph.loops.numbers import INT64
 from nbgraph.ops.placement import placeable
 from nbgraph.primitives import Count, ReduceTo, SetOneHot, ShapeHint, ShapeOf

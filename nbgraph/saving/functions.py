@@ -13,7 +13,7 @@ import numpy as np
 from nbgraph.errors import ArgumentError, FormatError, InternalError, UnsupportedError
 from nbgraph.frontend.copies import keep
 from nbgraph.frontend.jit import _TracedFunction
-from nbgraph.frontend.tracing.results import Same
+from nbgraph.frontend.tracing.returning import Same
 from nbgraph.graph import Device, Type
 from nbgraph.primitives import Stateful
 from nbgraph.runtime.collector import pausing_collector

@@ -9,7 +9,7 @@ import numpy as np
 from nbgraph.backends.cpu.native import Recording
 from nbgraph.frontend.tracing.cells import ArgumentCell, Member
 from nbgraph.frontend.tracing.decisions import Decision
-from nbgraph.frontend.tracing.results import Argument, Computed, Fresh, Leaf, Number, Origin, Returned, Same
+from nbgraph.frontend.tracing.returning import Argument, Computed, Fresh, Leaf, Number, Origin, Returned, Same
 from nbgraph.frontend.tracing.variants import Blueprint, Decider
 from nbgraph.graph import Type, nodes_of
 from nbgraph.loops.numbers import INT64

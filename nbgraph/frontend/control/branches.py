@@ -20,7 +20,7 @@ from nbgraph.frontend.control.scopes import Scope, Writes, closed
 from nbgraph.frontend.control.sharing import State, cells_of, entangle
 from nbgraph.frontend.control.surroundings import left_unchanged
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.host import require_callable
+from nbgraph.frontend.validation import require_callable
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.primitives import Cast, Cond
 

@@ -13,11 +13,11 @@ from nbgraph.frontend.control.scopes import Scope
 from nbgraph.frontend.control.sharing import cells_of
 from nbgraph.frontend.control.surroundings import arrays_restored, left_unchanged
 from nbgraph.frontend.handle import Builder, Deferred, Handle
-from nbgraph.frontend.host import require_callable
 from nbgraph.frontend.numpy_rules.operands import integer
 from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
+from nbgraph.frontend.validation import require_callable
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import INT64
 from nbgraph.primitives import Iota, Scan, Value, While

@@ -18,7 +18,8 @@ from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.decisions import Decision
 from nbgraph.frontend.tracing.made.attempts import Attempts, as_seen
 from nbgraph.frontend.tracing.prelude import Prelude
-from nbgraph.frontend.tracing.results import Results, Returned
+from nbgraph.frontend.tracing.results import Results
+from nbgraph.frontend.tracing.returning import Returned
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.graph import nodes_of
 from nbgraph.primitives import Control, Held, Node, Value, VirtualGrad
