@@ -174,10 +174,6 @@ class Graph(Builder):
             var = found
         return var
 
-    def _depend(self, value: Value, extras: Sequence[Value]) -> None:
-        if extras:
-            self._extras[value] = list(dict.fromkeys([*self._extras.get(value, ()), *extras]))
-
     def _values(self, things: Var | Iterable[Var], role: str) -> list[Value]:
         return [self._own(var, role)._value for var in listed(things)]
 
@@ -191,10 +187,6 @@ class Graph(Builder):
         if var._leak is not None:
             raise var._leak()
         return var
-
-    @property
-    def _is_in_body(self) -> bool:
-        return self._open_bodies > 0
 
     def _handle(self, value: Value, order: object = None) -> Var:
         return self._var(value)

@@ -48,7 +48,7 @@ class Handle:
     _is_scalar = False
     _is_swapped = False  # it views a user's memory of the other byte order, which its dtype does not show
     _pending: "Selected | None" = None  # what it stands for, if it is `x[mask]` and nothing has needed its length
-    _can_be_a_shape = False  # a plan of a hand-built graph may depend on values, but a trace's may not
+    _is_var = False  # of a hand-built graph: tools may replace it, and unlike a trace's, a plan may depend on it
     _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
 
     def __init__(self, builder: "Builder", value: Value) -> None:
@@ -166,7 +166,7 @@ class Deferred:
 class Builder(ABC):
     def __init__(self) -> None:
         self._notes: dict[int, Note] = {}  # by the ids of nodes
-        self._extras: dict[Value, list[Value]] = {}  # whatever computes the key computes these too
+        self._extras: dict[Value, list[Value]] = {}  # see `_depend`
         self._facts = Facts()
         self._numbered = 0
         self._operators_left = unrolling.MOST_OPERATORS  # not counting inputs and literals
@@ -214,11 +214,19 @@ class Builder(ABC):
                 raise unrolling.too_long()
         return node
 
+    def _depend(self, value: Value, extras: Sequence[Value]) -> None:
+        """Whatever computes the value computes these too."""
+        if extras:
+            self._extras[value] = list(dict.fromkeys([*self._extras.get(value, ()), *extras]))
+
+    def _extras_of(self, node: Node) -> list[Value]:
+        return [extra for value in node.outputs for extra in self._extras.get(value, ())] if self._extras else []
+
     def _number(self, whole: int) -> Handle:
         return self._apply(Full.of(np.int64(whole)))
 
     def _check(self, is_bad: Handle, error: type[Error], message: str) -> Value:
-        """A step that raises the error at run time if any element holds. Its token is to become an extra."""
+        """A step that raises the error at run time if any element holds. Its token is for `_depend`."""
         found = is_bad._apply(Reduce("sum", tuple(range(is_bad.ndim)))) if is_bad.ndim else is_bad
         return found._apply(Cast(INT64))._apply(Check(error, message, reads=1))._value
 
@@ -238,9 +246,9 @@ class Builder(ABC):
         return
 
     @property
-    @abstractmethod
     def _is_in_body(self) -> bool:
         """Whether a loop or a branch is being built."""
+        return self._open_bodies > 0
 
     def _apply(self, primitive: Primitive, *operands: Handle) -> Handle:
         return self._apply_all(primitive, *operands)[0]

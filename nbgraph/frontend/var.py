@@ -25,13 +25,13 @@ class Var(Array):
     """A value of a graph. It takes NumPy's operators, methods and functions, and never changes: `x += 1` rebinds."""
 
     _builder: "Graph"
-    _can_be_a_shape = True
+    _is_var = True
     _leak: Callable[[], Error] | None = None  # if it was made in a body that has ended
 
     @property
     def _is_indexed_while_planning(self) -> bool:  # type: ignore[override]
         """A body is planned once for all its turns."""
-        return not self._builder._open_bodies
+        return not self._builder._is_in_body
 
     @property
     def graph(self) -> "Graph":

@@ -187,6 +187,6 @@ def _is_small(number: Any) -> bool:
 
 def _checked(result: Handle, faults: Sequence[Fault]) -> Handle:
     builder = result._builder
-    if tokens := [builder._check(is_bad, error, f"{message} {_AS_NUMPY}") for is_bad, error, message in faults]:
-        builder._extras[result._value] = [*builder._extras.get(result._value, ()), *tokens]
+    tokens = [builder._check(is_bad, error, f"{message} {_AS_NUMPY}") for is_bad, error, message in faults]
+    builder._depend(result._value, tokens)
     return result

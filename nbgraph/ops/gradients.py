@@ -31,6 +31,6 @@ def virtual_grad(target: Var, wrt: Var) -> Any:
     vars_of("virtual_grad", [target, wrt])
     require_target("virtual_grad", target)
     require_variable("virtual_grad", repr(wrt), wrt)
-    if target.graph.eager or target.graph._open_bodies:
+    if target.graph.eager or target.graph._is_in_body:
         return gradients(target, wrt, allow_intermediate=True)
     return target._apply(VirtualGrad(), wrt)

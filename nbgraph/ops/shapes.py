@@ -60,7 +60,7 @@ def set_one_hot(x: Any, index: Any, value: Any, axis: int = -1) -> Any:
         check = builder._check((extent <= positions) | (-extent > positions), IndexingError, message)
         rows = (expand_dims(y, along) if y.ndim == x.ndim - 1 else y for y in (cast(positions, INT64), values))
         result = x._apply(SetOneHot(along), *rows)
-        builder._extras[result._value] = [check]
+        builder._depend(result._value, [check])
         return result
 
     return on_plain_arrays_too("set_one_hot", rule, x, index, value)

@@ -125,7 +125,7 @@ class Kind(NamedTuple):
 
     def result_in(self, builder: Builder, value: Value) -> Any:
         """Outside every body, a graph has only vars."""
-        is_outermost = isinstance(builder, Graph) and not builder._open_bodies
+        is_outermost = isinstance(builder, Graph) and not builder._is_in_body
         return builder._handle(value) if is_outermost else self.held_by(builder, value)
 
 

@@ -79,7 +79,7 @@ class Scope(ABC):
                 outer.add(value)
             elif node not in nodes:
                 nodes.add(node)
-                more = [extra for output in node.outputs for extra in self.builder._extras.get(output, ())]
+                more = self.builder._extras_of(node)
                 extras.update(more)
                 pending += (*node.inputs, *more)
         return sorted(nodes - self.inputs.keys(), key=lambda node: node.id), _in_order(outer), _in_order(extras)

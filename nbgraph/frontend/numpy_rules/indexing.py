@@ -54,7 +54,7 @@ def select(x: Handle, key: Any) -> Handle:
 
 
 def assign_at(x: Handle, key: Any, value: Any) -> None:
-    if x._can_be_a_shape:
+    if x._is_var:
         x._write(_USER, x)  # which refuses
     if (element := _plain_element(x, key)) is not None:
         for axis, item in enumerate(element):

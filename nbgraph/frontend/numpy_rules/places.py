@@ -61,7 +61,7 @@ def _array_of_sequence(item: Any) -> Any:
 def is_array(item: Any) -> bool:
     """Whether this entry makes the indexing advanced. A var with no axes counts as an integer."""
     if isinstance(item, Handle):
-        return is_mask(item) or item.ndim > 0 or not (item._is_scalar or item._can_be_a_shape)
+        return is_mask(item) or item.ndim > 0 or not (item._is_scalar or item._is_var)
     return isinstance(item, np.ndarray)
 
 

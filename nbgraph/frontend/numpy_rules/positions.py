@@ -25,15 +25,15 @@ def extent_of(x: Handle, axis: int) -> int | Handle:
 def guarded(x: Handle, is_bad: Handle, error: type[Error], message: str) -> Handle:
     """`x`, but the call raises the error if any element of `is_bad` holds. A graph checks only if it needs `x`."""
     token = x._builder._check(is_bad, error, message)
-    if x._can_be_a_shape:
+    if x._is_var:
         x = x._apply(Copy(x.dtype))
-        x._builder._extras[x._value] = [token]
+        x._builder._depend(x._value, [token])
     return x
 
 
 def surely_lies_in(x: Handle, low: Any, high: Any) -> bool:
     """The tools may replace any var of a graph, so nothing is taken for granted of one."""
-    return not x._can_be_a_shape and x._builder._facts.interval(x._value).lies_in(low, high)
+    return not x._is_var and x._builder._facts.interval(x._value).lies_in(low, high)
 
 
 def _out_of_bounds(what: object, x: Handle, axis: int) -> str:

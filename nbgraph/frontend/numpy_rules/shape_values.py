@@ -16,7 +16,7 @@ def _integers_now(user: str, var: Handle) -> tuple[int, ...] | None:
     if var.dtype.kind not in "iu":
         raise DTypeError(f"{user}: a shape or a bound must be made of integers, not {var!r}. Convert it with astype.")
     array = static_value(var._value)
-    if array is None and not var._can_be_a_shape:
+    if array is None and not var._is_var:
         raise TraceError(
             f"{user} needs the contents of {var!r}, which are not known while compiling. Pass it in as a Python int."
         )
@@ -29,7 +29,7 @@ def number_or_var(user: str, thing: Any) -> int | Handle:
     if thing.shape not in ((), (1,)):
         raise ShapeError(f"{user}: a bound must be one integer, not {thing!r}")
     now = _integers_now(user, thing)
-    return thing if now is None or thing._can_be_a_shape else now[0]
+    return thing if now is None or thing._is_var else now[0]
 
 
 def indexed(x: Handle, items: Sequence[Any]) -> Handle:
@@ -82,7 +82,7 @@ def to_shape(kind: type[Reshape | Broadcast | ReduceTo], user: str, x: Handle, s
     expected = tuple(extent for part in parts for extent in _extents(user, part))
     if None not in expected:
         settled = kind(known(user, expected))
-        if not x._can_be_a_shape:
+        if not x._is_var:
             return x._apply(settled)
         expected = settled.infer(x._value.type).shape
     expected = tuple(None if extent == -1 else extent for extent in expected)

@@ -75,7 +75,7 @@ def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None
     """`None` may stand for -1, so that the shape of a var with one unknown extent is a shape."""
     if copy:
         return reshape(a._apply(Copy(a.dtype, memory_order("reshape", a, order or "C"))), shape, order)
-    if copy is not None and not a._can_be_a_shape and 0 not in a.shape:
+    if copy is not None and not a._is_var and 0 not in a.shape:
         if not (result := reshape(a, shape, order))._shares_memory(np.may_share_memory, a):
             raise DomainError(f"reshape: copy=False, but {a!r} lies so that shape {shape} takes a copy")
         return result

@@ -47,7 +47,7 @@ def _is_traced_integer(end: object) -> bool:
 def _bound(end: Any) -> Any:
     if end is None or type(end) is int:
         return end
-    if _is_traced_integer(end) and not end._can_be_a_shape:
+    if _is_traced_integer(end) and not end._is_var:
         return end._builder._decided("A slice with a traced bound", end)
     return number_or_var("slice", end)
 

@@ -168,7 +168,7 @@ def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
     """The check is a step of its own, and the power may be computed or folded before it."""
     check = builder._check(apply_ufunc(np.less, [exponent, 0]), DomainError, NEGATIVE_POWER)
     result = elementwise("power", base, elementwise("relu", exponent))
-    builder._extras[result._value] = [check]
+    builder._depend(result._value, [check])
     return result
 
 

@@ -134,7 +134,7 @@ class _Replacement:
                 replaced[value] = None
             elif (node := value.node) not in nodes:
                 nodes.add(node)
-                pending += (*node.inputs, *(x for output in node.outputs for x in self._graph._extras.get(output, ())))
+                pending += (*node.inputs, *self._graph._extras_of(node))
         return sorted(nodes, key=lambda node: node.id), list(replaced)
 
     def _rebuilt(self, node: Node) -> Node:

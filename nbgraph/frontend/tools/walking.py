@@ -57,7 +57,7 @@ def _in_order(graph: Graph, roots: list[Node], before: Mapping[Node, list[Node]]
             if earlier is None:
                 path.popitem()
                 done[node] = None
-                roots += (extra.node for value in node.outputs for extra in graph._extras.get(value, ()))
+                roots += (extra.node for extra in graph._extras_of(node))
             elif earlier in path:
                 raise _cycle(graph, [*list(path)[list(path).index(earlier) :], earlier])
             else:

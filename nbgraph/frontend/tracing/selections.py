@@ -15,7 +15,7 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.numpy_rules.operands import axes_of
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, where
-from nbgraph.frontend.tracing.tracer import Tracer
+from nbgraph.frontend.tracing.tracer import Tracer, set_type
 from nbgraph.frontend.weak import WeakScalar
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Selection(Tracer):
         tracer = self._pending.decided()
         vars(self).clear()
         vars(self).update(vars(tracer))
-        vars(object)["__class__"].__set__(self, Tracer)
+        set_type(self, Tracer)
         self._builder.made.append(weakref.ref(self))
         return self
 

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import operator
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,7 +18,7 @@ from nbgraph.frontend.tracing.arguments import is_array, is_number
 from nbgraph.frontend.tracing.captures import Capture, owner_of, place_in
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Member
 from nbgraph.frontend.tracing.decisions import Decisions
-from nbgraph.frontend.tracing.made.blocks import Block, Blocks, Manner
+from nbgraph.frontend.tracing.made.blocks import Block, Blocks, Manner, thread
 from nbgraph.frontend.tracing.made.interception import intercepting, stand_in_for
 from nbgraph.frontend.tracing.made.proxy import Proxy
 from nbgraph.frontend.tracing.numbers import TracedNumber
@@ -44,12 +43,11 @@ from nbgraph.primitives import (
 )
 from nbgraph.runtime.arrays import AnyArray, computed_as, layout_of
 
-_thread = threading.local()
 _TRACED = (Handle, Deferred)
 
 
 def current_trace() -> "Trace | None":
-    return getattr(_thread, "trace", None)
+    return None if (blocks := thread.blocks) is None else blocks.trace
 
 
 def _plain_array_written(line: SourceLine | None = None) -> PlainArrayError:
@@ -86,7 +84,7 @@ class Trace(Builder):
     @contextlib.contextmanager
     def running(self, found: Reach | None = None) -> Iterator[None]:
         """Surrounds the run of the code that reaches these things."""
-        outer, _thread.trace, self.is_open = current_trace(), self, True
+        self.is_open = True
         found = found or reach(())
         self.older = {id(thing) for thing in (*found.objects, *found.arrays)}
         try:
@@ -97,7 +95,7 @@ class Trace(Builder):
                 raise _plain_array_written(error.__cause__.line) from None
             raise
         finally:
-            _thread.trace, self.is_open = outer, False
+            self.is_open = False
 
     def own_tracers(self) -> set[int]:
         """The identities of those that it keeps for numbers and plain arrays."""
@@ -258,10 +256,6 @@ class Trace(Builder):
 
     def _rely_on(self, array: np.ndarray) -> None:
         self.relied_on.add(self._capture(array)._value.node)
-
-    @property
-    def _is_in_body(self) -> bool:
-        return self.journal is not None
 
     def _handle(self, value: Value, order: Order | None = None) -> Tracer:
         return Tracer.new(self, value, order or c_order(value.type.shape))

@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 _PLAIN_VIEWS = (Index, Reshape, Transpose)
 
+set_type = vars(object)["__class__"].__set__
+"""Makes an object a tracer, or a proxy again, past the `__class__` with which both pass for ndarrays."""
+
 
 def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
     """A short way to what `apply_ufunc` gives, for tracers of one open trace and Python numbers."""

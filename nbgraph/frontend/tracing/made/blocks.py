@@ -15,7 +15,7 @@ from nbgraph.errors import SourceLine, UnsupportedError, users_line
 from nbgraph.frontend.tracing.captures import Memory, literal, owner_of, place_in, same_bits, snapshot_of
 from nbgraph.frontend.tracing.cells import Cell, Emit, Shift
 from nbgraph.frontend.tracing.made.survivors import replace_everywhere
-from nbgraph.frontend.tracing.tracer import Tracer
+from nbgraph.frontend.tracing.tracer import Tracer, set_type
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import dense, own_order
 from nbgraph.primitives import Value
@@ -23,8 +23,6 @@ from nbgraph.primitives import Value
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.made.proxy import Proxy
     from nbgraph.frontend.tracing.trace import Trace
-
-_set_type = vars(object)["__class__"].__set__  # past the `__class__` with which both pass for ndarrays
 
 
 class Manner(enum.Flag):
@@ -37,7 +35,7 @@ class Manner(enum.Flag):
 
 
 class _Thread(threading.local):
-    blocks: "Blocks | None" = None
+    blocks: "Blocks | None" = None  # of the trace that it is running
 
 
 thread = _Thread()
@@ -113,7 +111,7 @@ class Block(Cell):
         self.blocks.promoted.append(_Promotion(self, start, places))
         for key, proxy in list(self.proxies.items()):
             vars(proxy).clear()
-            _set_type(proxy, Tracer)
+            set_type(proxy, Tracer)
             Tracer.__init__(proxy, trace, self, places[key][0])  # type: ignore[arg-type]
             vars(proxy).update(_is_writeable=places[key][1])
 
@@ -165,7 +163,7 @@ class _Promotion:
         memory = self._start.transpose(own_order(self.layout)).flatten()
         for key, proxy in self.proxies.items():
             vars(proxy).clear()
-            _set_type(proxy, *self._kind)
+            set_type(proxy, *self._kind)
             vars(proxy).update(_array=_view(memory, *self._places[key]), _block=None)
 
 

@@ -229,9 +229,10 @@ os.register_at_fork(after_in_child=_INTERCEPTION.after_fork)
 @contextlib.contextmanager
 def intercepting(blocks: Blocks, found: Reach) -> Iterator[None]:
     """Surrounds the trace of the code that reaches these things."""
-    outer, thread.blocks = thread.blocks, blocks
+    outer = thread.blocks
     blocks.home_packages = found.home_packages | (outer.home_packages if outer else frozenset())
     try:
+        thread.blocks = blocks
         _INTERCEPTION.enter(found)
         yield
     finally:
