@@ -37,6 +37,9 @@ from nbgraph.primitives import (
 if TYPE_CHECKING:
     from nbgraph.frontend.numpy_rules.masks import Selected
 
+TRACED = "a traced"
+"""How the text of a value begins that has no contents yet."""
+
 
 class PlainArrayError(TraceError, UnsupportedError):
     """A traced value is to be converted to a plain array, or written to one."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DivisionError, DomainError, Error, RangeError
-from nbgraph.frontend.handle import Deferred, Handle, PlainArrayError
+from nbgraph.frontend.handle import TRACED, Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules import call_function, call_ufunc
 from nbgraph.frontend.numpy_rules.operands import cast, converted, pinned, sample
 from nbgraph.frontend.numpy_rules.positions import surely_lies_in
@@ -53,7 +53,7 @@ class WeakScalar(Deferred):
         return type(self._sample())
 
     def __repr__(self) -> str:
-        return f"a traced Python {self.__class__.__name__}"
+        return f"{TRACED} Python {self.__class__.__name__}"
 
     def __format__(self, specification: str) -> str:
         return repr(self)

@@ -6,6 +6,7 @@ argument, of a cell that is computed whole, or of a plain array.
 
 import dataclasses
 import enum
+import re
 import types
 from collections import Counter
 from collections.abc import Sequence
@@ -13,8 +14,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from nbgraph.errors import UnsupportedError
-from nbgraph.frontend.handle import Handle
+from nbgraph.errors import TraceError, UnsupportedError
+from nbgraph.frontend.handle import TRACED, Handle
 from nbgraph.frontend.tracing.captures import Memory, owner_of, place_in, snapshot_of
 from nbgraph.frontend.tracing.cells import ArgumentCell
 from nbgraph.frontend.tracing.made.proxy import Proxy, promote_shared, unwrapped
@@ -30,6 +31,7 @@ from nbgraph.memory.order import common_order, own_order
 from nbgraph.schedule import Output
 
 _IMMUTABLE = (types.NoneType, int, float, complex, str, bytes, range, np.generic, np.dtype, type, enum.Enum)
+_SHOWN = re.compile(rf"{TRACED} (\w+\[|Python )")  # what `str` and `format` have made of a traced value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +85,13 @@ class Results:
             return Leaf(self._output(Output(leaf._handle._value), as_scalar=True), is_number=True)
         if type(leaf) in (np.ndarray, np.memmap, Proxy):
             return self._plain(unwrapped(leaf))
-        if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or any(leaf is x for x in self._statics)):
+        is_given = any(leaf is x for x in self._statics)
+        if isinstance(leaf, str) and not is_given and _SHOWN.search(leaf):
+            raise TraceError(
+                f"The function returns the text {leaf!r}, which needs contents that are not known while compiling. "
+                "Return the numbers, and format them outside."
+            )
+        if isinstance(leaf, Handle) or not (isinstance(leaf, _IMMUTABLE) or is_given):
             raise UnsupportedError(
                 f"The function returns a {type(leaf).__name__}, which a compiled call cannot rebuild. "
                 "Return arrays and numbers, in tuples, lists, named tuples or dicts."

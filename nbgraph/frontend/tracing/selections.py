@@ -11,7 +11,7 @@ import numpy as np
 
 from nbgraph.errors import ShapeError
 from nbgraph.frontend.facts import Interval
-from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.handle import TRACED, Handle
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.numpy_rules.operands import axes_of
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, where
@@ -73,7 +73,8 @@ class Selection(Tracer):
 
     def __repr__(self) -> str:
         values, at = self._pending.values.shape, self._pending.at
-        return f"a traced {self.dtype}[{', '.join(map(str, (*values[:at], '?', *values[self._pending.axes.stop :])))}]"
+        extents = *values[:at], "?", *values[self._pending.axes.stop :]
+        return f"{TRACED} {self.dtype}[{', '.join(map(str, extents))}]"
 
     @property
     def size(self) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.frontend.array import Array
-from nbgraph.frontend.handle import Handle
+from nbgraph.frontend.handle import TRACED, Handle
 from nbgraph.frontend.numpy_rules import call_ufunc
 from nbgraph.frontend.numpy_rules.linear import matmul
 from nbgraph.frontend.numpy_rules.operands import bits_of, cast
@@ -162,7 +162,7 @@ class Tracer(Array, Padding):
         return self._layout.strides
 
     def __repr__(self) -> str:
-        return f"a traced {self.dtype}[{', '.join(map(str, self.shape))}]"
+        return f"{TRACED} {self.dtype}[{', '.join(map(str, self.shape))}]"
 
     def __format__(self, specification: str) -> str:
         return repr(self)

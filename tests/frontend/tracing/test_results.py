@@ -75,3 +75,13 @@ def test_a_captured_array_comes_back_itself():
 def test_an_object_that_cannot_be_rebuilt_is_refused():
     with pytest.raises(ng.UnsupportedError, match=r"returns a generator.*tuples"):
         ng.jit(lambda m: (row for row in m))(M)
+
+
+@pytest.mark.parametrize("show", [lambda m: f"mean {m.mean():.2f}", lambda m: str(m[m > 0]), lambda m: str(m.item(0))])
+def test_text_that_shows_a_traced_value_is_refused(show):
+    with pytest.raises(ng.TraceError, match="format them outside"):
+        ng.jit(lambda m: (m, show(m)))(M)
+
+
+def test_text_that_needs_no_contents_is_returned():
+    assert ng.jit(lambda m, n: f"a traced call: {m.shape} {n}")(M, 3) == f"a traced call: {M.shape} 3"
