@@ -3,7 +3,7 @@
 import pytest
 
 from nbgraph.errors import InternalError
-from nbgraph.memory import plan, planner
+from nbgraph.memory import attempts, plan
 from nbgraph.memory.checker import check_plan
 
 LIFETIMES = [(0, 2, 48), (1, 3, 16), (2, 4, 17)]
@@ -34,7 +34,7 @@ def test_a_faulty_placement_never_reaches_the_caller(monkeypatch):
     def all_at_zero(buffers):
         return [0] * len(buffers)
 
-    monkeypatch.setattr(planner, "_HEURISTICS", [(all_at_zero, lambda *buffer: buffer)])
-    monkeypatch.setitem(planner._MOST_BUFFERS, all_at_zero, 10)
+    monkeypatch.setattr(attempts, "_HEURISTICS", [attempts._Heuristic(all_at_zero, lambda *buffer: buffer)])
+    monkeypatch.setitem(attempts._MOST_BUFFERS, all_at_zero, 10)
     with pytest.raises(InternalError, match="to both buffers"):
         plan(LIFETIMES)
