@@ -40,7 +40,7 @@ class Graph(Builder):
     def __init__(self, *, eager: bool = False) -> None:
         super().__init__()
         self.eager = eager
-        self._inputs: list[Node] = []
+        self._inputs: dict[str, Node] = {}  # by their names, as declared
         self._shared: dict[int, tuple[object, Value]] = {}  # by the identity of what was given
         self._vars: weakref.WeakValueDictionary[Value, Var] = weakref.WeakValueDictionary()
         self._arrays: dict[Value, np.ndarray] = {}
@@ -70,7 +70,7 @@ class Graph(Builder):
         array = None if value is None else np.array(fitted(value, f"input {name!r}", declared), declared.dtype)
         with self._placed(device):
             node = self._node(Input(declared, copy))
-        self._inputs.append(node)
+        self._inputs[name] = node
         self._annotate(node, names=(name,))
         self._arrays.update({} if array is None else {Value(node): array})
         return self._var(Value(node))
@@ -124,7 +124,7 @@ class Graph(Builder):
         others = self._values(() if effects is None else effects, "an effect")
         others += (Value(self._node(Callback(callback, reads=1), var)) for var, callback in lent)
         chosen = None if inputs is None else [value.node for value in self._values(inputs, "an input")]
-        source = finished(self, source_of(self, self._inputs, chosen, returned, others))
+        source = finished(self, source_of(self, self._inputs.values(), chosen, returned, others))
         return GraphFunction(source, settings, returns_one=returns_one)
 
     def infer_shape(self, var: Var) -> Shape:
@@ -201,14 +201,16 @@ class Graph(Builder):
     def _check_input_name(self, name: object) -> None:
         if not isinstance(name, str):
             raise GraphError(f"A var's name must be a string, not {name!r}")
-        if name == "out" or any(self._notes[node.id].var_name(0) == name for node in self._inputs):
+        if name == "out" or name in self._inputs:
             cause = "is reserved for a keyword of the call" if name == "out" else "is taken by another input"
             raise GraphError(f"The name {name!r} {cause}. Choose another.")
 
     def _rename(self, value: Value, name: str) -> None:
         note = self._notes[value.node.id]
-        if not isinstance(name, str) or (value.node in self._inputs and name != note.var_name(0)):
+        old = note.var_name(0)
+        if not isinstance(name, str) or (self._inputs.get(old) is value.node and name != old):
             self._check_input_name(name)
+            self._inputs = {name if each == old else each: node for each, node in self._inputs.items()}
         names = {**dict(enumerate(note.names)), value.slot: name}
         self._annotate(value.node, names=tuple(map(names.get, range(len(value.node.types)))))
 

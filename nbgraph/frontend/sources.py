@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from nbgraph.errors import GraphError
 from nbgraph.frontend.handle import Builder
@@ -47,7 +47,7 @@ def as_of_today(value: Value) -> Value:
 
 def source_of(
     builder: Builder,
-    declared: Sequence[Node],
+    declared: Collection[Node],
     chosen: Sequence[Node] | None,
     returned: Sequence[Value],
     effects: Sequence[Value],
@@ -64,9 +64,9 @@ def source_of(
     needed = sorted(set(declared).intersection(nodes), key=lambda node: node.id)
     if chosen is None:
         chosen = needed
-    if len(set(chosen)) < len(chosen) or not set(chosen) <= set(declared):
+    if len(distinct := set(chosen)) < len(chosen) or not distinct <= set(declared):
         raise GraphError("compile: inputs must be vars that Graph.input made, each of them once")
-    if missing := [notes[node.id].var_name(0) for node in needed if node not in chosen]:
+    if missing := [notes[node.id].var_name(0) for node in needed if node not in distinct]:
         raise GraphError(f"compile: the outputs need the inputs {missing}. Add them to inputs=.")
 
     updates = [node for node in nodes if isinstance(node.operation, AddUpdate)]

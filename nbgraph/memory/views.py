@@ -1,6 +1,7 @@
 """Views into the memory of an array that may itself be strided."""
 
 import functools
+from collections.abc import Container, Iterator, Sequence
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,3 +37,17 @@ def may_share(a: Layout, b: Layout) -> bool:
         return np.shares_memory(view_from(_NOWHERE, a), view_from(_NOWHERE, b), max_work=_MOST_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def meetings(spans: Sequence[tuple[int, int]], chosen: Container[int]) -> Iterator[tuple[int, int]]:
+    """The position of each chosen span with that of each other one that it meets, in time that goes by their number."""
+    open_spans: list[int] = []
+    open_chosen: list[int] = []
+    for (low, _), at in sorted((span, at) for at, span in enumerate(spans) if span[0] < span[1]):
+        open_chosen = [other for other in open_chosen if spans[other][1] > low]
+        yield from ((other, at) for other in open_chosen)
+        if at in chosen:
+            open_spans = [other for other in open_spans if spans[other][1] > low]
+            yield from ((at, other) for other in open_spans)
+            open_chosen.append(at)
+        open_spans.append(at)

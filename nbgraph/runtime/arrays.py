@@ -1,13 +1,15 @@
 """Which of a user's objects count as arrays, and how a call recognises the like of one."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 
 from nbgraph.backends.cpu.native import ArrayPattern, ScalarPattern
-from nbgraph.backends.cuda.arrays import DeviceArray, outline
+from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import ShapeError
 from nbgraph.memory.layout import Layout, native
 from nbgraph.memory.order import dense
-from nbgraph.memory.views import address_of
+from nbgraph.memory.views import address_of, meetings
 from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.base import supported
 
@@ -55,9 +57,10 @@ def start_of(array: AnyArray) -> int:
     return array.address if isinstance(array, DeviceArray) else address_of(np.asarray(array))
 
 
-def may_overlap(a: AnyArray, b: AnyArray) -> bool:
-    """The host and the GPUs have one address space."""
-    return np.may_share_memory(outline(a), outline(b))
+def overlaps(arrays: Sequence[AnyArray], chosen: Collection[int]) -> list[tuple[int, int]]:
+    """The positions of each chosen array and each other whose span it meets. Host and GPUs have one address space."""
+    spans = [Layout(x.shape, x.strides, x.dtype, start_of(x)).span() for x in arrays] if chosen else []
+    return sorted(meetings(spans, set(chosen)))
 
 
 def layout_of(array: AnyArray) -> Layout:

@@ -1,13 +1,21 @@
 """A graph built by hand, as a function of its named inputs. Only a call of a new kind comes through here."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nbgraph.backends.cpu.native import ArrayPattern, CellBinding, Entry, Region, SequencePattern, Signature, Variant
+from nbgraph.backends.cpu.native import (
+    Apart,
+    ArrayPattern,
+    CellBinding,
+    Entry,
+    Region,
+    SequencePattern,
+    Signature,
+    Variant,
+)
 from nbgraph.backends.cuda.arrays import DeviceArray, assign, outline
 from nbgraph.errors import DeviceError, GraphError
 from nbgraph.graph import Type, nodes_of
@@ -16,7 +24,7 @@ from nbgraph.memory.layout import Layout
 from nbgraph.primitives import AddUpdate, Stateful
 from nbgraph.runtime import freezing, inputs
 from nbgraph.runtime.arena import Arena
-from nbgraph.runtime.arrays import AnyArray, gpu_of, layout_of, may_overlap, pattern_of, start_of
+from nbgraph.runtime.arrays import AnyArray, gpu_of, layout_of, overlaps, pattern_of, start_of
 from nbgraph.runtime.compiler import Source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.device_calls import DeviceCalls, placed
@@ -135,9 +143,12 @@ class GraphFunction(Executable):
                 arrays[at] = outline(array)
             for at in self._updated:
                 inputs.require_writeable(arrays[at], f"add_update: the shared value {self._names[at]!r}")
-                if twins := [other for other in arrays if other != at and np.shares_memory(arrays[at], arrays[other])]:
+            shared, first = list(arrays.values()), len(self._declared)
+            for at, other in overlaps(shared, [at - first for at in self._updated]):
+                if np.shares_memory(shared[at], shared[other]):
+                    one, twin = self._names[first + at], self._names[first + other]
                     raise GraphError(
-                        f"add_update: the shared values {self._names[at]!r} and {self._names[twins[0]]!r} overlap in "
+                        f"add_update: the shared values {one!r} and {twin!r} overlap in "
                         "memory, so their reads and writes have no order. Share the array once, and slice the var."
                     )
             self._forget()
@@ -179,9 +190,8 @@ class GraphFunction(Executable):
 
         with self._lock:
             arrays += self._shared_arrays()
-            for at, updated in itertools.product(range(count), self._updated):
-                if may_overlap(arrays[at], arrays[updated]):  # the caller's value is the one from before the call
-                    arrays[at], is_usual = arrays[at].copy(), False
+            for at in {at for _, at in overlaps(arrays, self._updated) if at < count}:
+                arrays[at], is_usual = arrays[at].copy(), False  # the caller's value is the one from before the call
             planned, layouts = self._planned_for(arrays), tuple(map(layout_of, arrays))
             recording = planned.recording
             if outs is not None and planned.later is None:
@@ -215,14 +225,14 @@ class GraphFunction(Executable):
     def _device_call(self, recording: ProgramRecording, layouts: Sequence[Layout], to_host: bool) -> _DeviceCall:
         """The layouts are those of the inputs, the shared values and `out=`."""
         assert isinstance(recording, CudaRecording)
-        spans, pairs = [layout.span() for layout in layouts], self._pairs_apart(len(layouts))
+        spans = [layout.span() for layout in layouts]
+        pairs = [(a, b) for these, those in self._sides_apart(len(layouts)) for a in these for b in those if a != b]
         apart = [(a, b, range(spans[b].low - spans[a].high + 1, spans[b].high - spans[a].low)) for a, b in pairs]
         return _DeviceCall(recording, self._bindings or (), to_host, tuple(apart))
 
-    def _pairs_apart(self, count: int) -> list[tuple[int, int]]:
-        """Among so many arrays, of which those after the shared values are results."""
-        pairs = itertools.product(range(len(self._declared)), self._updated)
-        return [*pairs, *((out, other) for out in range(len(self._names), count) for other in range(out))]
+    def _sides_apart(self, count: int) -> list[tuple[Sequence[int], Sequence[int]]]:
+        """What is written to, and what it must not meet, among so many arrays. Results follow the shared values."""
+        return [(self._updated, range(len(self._declared))), (range(len(self._names), count), range(count))]
 
     def _planned_for(self, arrays: Sequence[AnyArray]) -> Planned:
         if self._plans is not None:
@@ -240,7 +250,7 @@ class GraphFunction(Executable):
         regions = [Region(base, *layout.span()) for base, layout in enumerate(layouts, 1)]
         first = 1 + len(layouts) + len(recording.held)
         regions += [Region(base, *x.span()) for base, x in enumerate(recording.program.results, first) if gives_results]
-        apart = [(regions[a], regions[b]) for a, b in self._pairs_apart(len(regions))]
+        apart = [Apart(*([regions[at] for at in side] for side in sides)) for sides in self._sides_apart(len(regions))]
         holding = dataclasses.replace(recording, held=(*shared, *recording.held))
         variant = Variant(signature, None, holding, gives_results, tuple(apart))
         with shielded():
@@ -261,7 +271,7 @@ class GraphFunction(Executable):
 def _are_plain_and_apart(outs: Sequence[AnyArray], arrays: Sequence[AnyArray]) -> bool:
     """Whether kernels may write straight into these, which they would do while they still read the others."""
     are_plain = all(outline(out).flags.c_contiguous and out.dtype.isnative for out in outs)
-    return are_plain and not any(may_overlap(out, x) for out in outs for x in arrays)
+    return are_plain and all(other < len(outs) for _, other in overlaps([*outs, *arrays], range(len(outs))))
 
 
 def _pattern_of_out(out: Any) -> ArrayPattern | SequencePattern:

@@ -10,7 +10,7 @@ from nbgraph.errors import ArgumentError, DeviceError, DTypeError, RangeError, R
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives.arrays import require_plain
-from nbgraph.runtime.arrays import AnyArray, checked_anywhere
+from nbgraph.runtime.arrays import AnyArray, checked_anywhere, overlaps
 from nbgraph.runtime.device_calls import placed
 
 
@@ -72,12 +72,12 @@ def destinations(out: Any, count: int, gpu: int | None, *, returns_one: bool) ->
     if len(arrays) != count or not all(issubclass(type(array), AnyArray) for array in arrays):
         wanted = "one ndarray" if returns_one and count else f"a tuple of {count} ndarrays"
         raise ArgumentError(f"out= must be {wanted}, as the function returns, not this {type(out).__name__}")
-    for position, array in enumerate(arrays):
+    for array in arrays:
         require_writeable(checked_anywhere(array, "out="), "out=")
         if isinstance(array, DeviceArray) and not outline(array).flags.c_contiguous:
             raise DeviceError(f"out= on a GPU must be C-contiguous, but it has the strides {array.strides}")
-        if any(np.shares_memory(outline(array), outline(earlier)) for earlier in arrays[:position]):
-            raise ArgumentError("Two arrays of out= share memory, so neither could hold its result")
+    if any(np.shares_memory(outline(arrays[a]), outline(arrays[b])) for a, b in overlaps(arrays, range(1, count))):
+        raise ArgumentError("Two arrays of out= share memory, so neither could hold its result")
     return arrays
 
 

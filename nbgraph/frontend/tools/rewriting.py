@@ -216,7 +216,7 @@ def _declared_again(graph: Graph, node: Node, other: Graph) -> Node:
             _heir_of(note, other._var(other._shared[id(state)][1]))
         return other._shared[id(state)][1].node
     name = note.var_name(0)
-    for namesake in (each for each in other._inputs if other._notes[each.id].var_name(0) == name):
+    if namesake := other._inputs.get(name):
         if namesake.types != node.types:
             raise GraphError(
                 f"copy_to_graph: the input {name!r} is {primitive.type}, but {namesake.types[0]} in the other graph. "

@@ -17,7 +17,7 @@ def find_inputs(outputs: Var | Iterable[Var]) -> list[Var]:
         return []
     graph = wanted[0].graph
     needed = set(with_extras([var._value for var in wanted], graph._extras)[0])
-    return [graph._var(node.outputs[0]) for node in graph._inputs if node in needed]
+    return [graph._var(node.outputs[0]) for node in graph._inputs.values() if node in needed]
 
 
 def iter_oprs(outputs: Var | Iterable[Var], extra_edges: Mapping[Any, Any] | None = None) -> Iterator[Opr]:

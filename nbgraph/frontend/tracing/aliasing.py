@@ -2,13 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nbgraph.backends.cpu.native import (
+    Apart,
     ArrayPattern,
     DictPattern,
     Pattern,
@@ -20,8 +21,8 @@ from nbgraph.backends.cpu.native import (
 from nbgraph.backends.cuda.arrays import outline
 from nbgraph.errors import ReadOnlyError, UnsupportedError
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.views import may_share
-from nbgraph.runtime.arrays import start_of
+from nbgraph.memory.views import may_share, meetings
+from nbgraph.runtime.arrays import overlaps, start_of
 
 _FAR = 1 << 61
 
@@ -72,12 +73,33 @@ def _leeway(a: Layout, b: Layout, distance: int) -> tuple[int, int]:
     return distance, distance
 
 
+def _require_unshared(written: Any, held: np.ndarray) -> None:
+    if may_share(Layout.of(written), _placed(held, start_of(written))):
+        raise UnsupportedError(
+            f"The function writes to an argument of shape {written.shape}, and also reads that memory through a "
+            "global or a closure. Pass that array as an argument too, or pass a copy."
+        )
+
+
+def _at_its_distance(own: int, other: int, arrays: Mapping[int, Any], *, is_tied: bool) -> Apart:
+    """The other's first byte must avoid all that is nearer or farther."""
+    distance = start_of(arrays[other]) - start_of(arrays[own])
+    low, high = (distance, distance) if is_tied else _leeway(Layout.of(arrays[own]), Layout.of(arrays[other]), distance)
+    return Apart([Region(own, -_FAR, low), Region(own, high + 1, _FAR)], [Region(other, 0, 1)])
+
+
+def _are_apart(apart: Apart, starts: Mapping[int, int]) -> bool:
+    regions, those = list(dict.fromkeys([*apart.these, *apart.those])), set(apart.those)
+    spans = [(starts[x.base] + x.low, starts[x.base] + x.high) for x in regions]
+    return not any(regions[other] in those for _, other in meetings(spans, range(len(apart.these))))
+
+
 @dataclass(frozen=True)
 class Aliasing:
     """What a trace assumes of the arguments that it writes to. Bases count from 1, as in a `Region`."""
 
     written: frozenset[int] = frozenset()
-    apart: tuple[tuple[Region, Region], ...] = ()
+    apart: tuple[Apart, ...] = ()
     held: tuple[tuple[int, np.ndarray], ...] = ()  # by their bases
 
     @classmethod
@@ -88,25 +110,21 @@ class Aliasing:
         """
         if not written:
             return cls()
-        others = [(1 + at, x) for at, x in enumerate(arrays) if not isinstance(x, np.generic)]
-        pairs, groups = [], {at: group for group in sharing_groups(arrays) for at in group}
-        for at, (other, array) in itertools.product(written, [*others, *enumerate(held, base)]):
-            own = arrays[at]
-            if other - 1 in written and other - 1 <= at:
-                continue
-            if other - 1 not in groups[at] and not np.may_share_memory(outline(own), outline(array)):
-                pairs.append((Region(1 + at, *Layout.of(own).span()), Region(other, *Layout.of(array).span())))
-                continue
-            if other >= base and may_share(Layout.of(own), _placed(array, start_of(own))):
-                raise UnsupportedError(
-                    f"The function writes to an argument of shape {own.shape}, and also reads that memory through a "
-                    "global or a closure. Pass that array as an argument too, or pass a copy."
-                )
-            distance, first_byte = start_of(array) - start_of(own), Region(other, 0, 1)
-            is_tied = other - 1 in groups[at]
-            low, high = (distance, distance) if is_tied else _leeway(Layout.of(own), Layout.of(array), distance)
-            pairs += (Region(1 + at, -_FAR, low), first_byte), (Region(1 + at, high + 1, _FAR), first_byte)
-        return cls(frozenset(written), tuple(pairs), tuple(enumerate(held, base)))
+        by_base = {1 + at: x for at, x in enumerate(arrays) if not isinstance(x, np.generic)}
+        by_base.update(enumerate(held, base))
+        bases, regions = list(by_base), {at: Region(at, *Layout.of(x).span()) for at, x in by_base.items()}
+        groups = {1 + at: [1 + each for each in group] for group in sharing_groups(arrays) for at in group}
+        near: dict[int, set[int]] = {1 + at: set(groups[1 + at]) for at in sorted(written)}  # each has itself
+        for own, other in overlaps(list(by_base.values()), [at for at, each in enumerate(bases) if each in near]):
+            near[bases[own]].add(bases[other])
+        apart = [Apart([regions[own] for own in near if len(near[own]) == 1], list(regions.values()))]
+        for own in (own for own in near if len(near[own]) > 1):
+            apart.append(Apart([regions[own]], [regions[other] for other in bases if other not in near[own]]))
+            for other in (other for other in sorted(near[own]) if other not in near or other > own):
+                if other >= base:
+                    _require_unshared(by_base[own], by_base[other])
+                apart.append(_at_its_distance(own, other, by_base, is_tied=other in groups[own]))
+        return cls(frozenset(written), tuple(apart), tuple(enumerate(held, base)))
 
     def holds(self, arrays: Sequence[Any]) -> bool:
         """An argument that cannot be written to is refused here, before anything has changed."""
@@ -120,10 +138,7 @@ class Aliasing:
 
     def places_fit(self, arrays: Sequence[Any]) -> bool:
         starts = {base: start_of(x) for base, x in (*enumerate(arrays, 1), *self.held)}
-        return not any(
-            max(starts[a.base] + a.low, starts[b.base] + b.low) < min(starts[a.base] + a.high, starts[b.base] + b.high)
-            for a, b in self.apart
-        )
+        return all(_are_apart(each, starts) for each in self.apart)
 
     def demanded_of(self, signature: Signature) -> Signature:
         """The signature that no read-only array fits where the function writes."""

@@ -120,10 +120,8 @@ class Results:
     def _number(self, number: TracedNumber) -> Leaf:
         trace, kind = self._trace, type(number._number)
         expression = f"{number._name}.item()" if issubclass(kind, np.generic) else number._name
-        tracer = trace.number_input(
-            expression, np.dtype(np.float64 if issubclass(kind, float | np.floating) else np.int64)
-        )
-        return Leaf(self._source(Number(trace.inputs.index(tracer._value.node), kind)))
+        trace.number_input(expression, np.dtype(np.float64 if issubclass(kind, float | np.floating) else np.int64))
+        return Leaf(self._source(Number(trace.position_of(expression), kind)))
 
     def _plain(self, array: np.ndarray) -> Leaf:
         owner = owner_of(array)

@@ -185,6 +185,10 @@ class Trace(Builder):
             self.numbers[position] = Tracer.new(self, self._input(np.zeros((), dtype)), ())
         return self.numbers[position]
 
+    def position_of(self, expression: str) -> int:
+        """Of an exported number, among the inputs."""
+        return len(self._argument_inputs) + self.prelude.export(expression)
+
     def open_prelude(self, *operands: object) -> Prelude:
         self.require_own(*operands)
         return self.prelude

@@ -12,6 +12,7 @@ from nbgraph.backends.cpu.native.frames import Frames, aligned_bytes
 from nbgraph.backends.cpu.native.library import limit_default_threads
 from nbgraph.backends.cpu.native.records import (
     UNBOUND,
+    Apart,
     ArrayPattern,
     Binding,
     CellBinding,
@@ -36,6 +37,7 @@ from nbgraph.backends.cpu.native.records import (
 
 __all__ = [
     "UNBOUND",
+    "Apart",
     "ArrayPattern",
     "Binding",
     "CellBinding",

@@ -12,7 +12,7 @@ from nbgraph.backends.cpu.native.execution import execute
 from nbgraph.backends.cpu.native.matching import bindings_hold, matches
 from nbgraph.backends.cpu.native.routines import Routine
 from nbgraph.backends.cpu.native.structs import Integer, Link, Struct
-from nbgraph.backends.cpu.native.tables import BindingRow, EntryRow, RecordingRow, RegionRow, VariantRow
+from nbgraph.backends.cpu.native.tables import ApartRow, BindingRow, EntryRow, RecordingRow, VariantRow
 from nbgraph.errors import InternalError
 
 
@@ -131,7 +131,7 @@ def run(code: Code, table: TableObject, arguments: Objects, positional: Vector, 
     given = Variable(code.null)
     with code.when(results.is_exactly("tuple")):
         given.value = results.items
-    entry, inputs, unguarded = table.holding(EntryRow), arguments.after(2), RegionRow.of(code.null)
+    entry, inputs, unguarded = table.holding(EntryRow), arguments.after(2), ApartRow.of(code.null)
     return execute(code, entry, recording, inputs, positional - 2, Objects(code, given.value.ir), unguarded)
 
 

@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from nbgraph.backends.cpu.ir import BOOL, I32, Code, Pointer, Variable, Vector
+from nbgraph.backends.cpu.ir import BOOL, I32, Code, Pointer, Variable, Vector, maximum, select
 from nbgraph.backends.cpu.ir.pointer import WORD
 from nbgraph.backends.cpu.native.cpython import (
     WRITEABLE,
@@ -19,8 +19,10 @@ from nbgraph.backends.cpu.native.frames import end_turn, lease_arena, return_are
 from nbgraph.backends.cpu.native.recycling import new_lease
 from nbgraph.backends.cpu.native.replay import replay
 from nbgraph.backends.cpu.native.routines import Flag, Routine
-from nbgraph.backends.cpu.native.tables import EntryRow, RecordingRow, RegionRow, ResultRow, Returns
+from nbgraph.backends.cpu.native.tables import ApartRow, EntryRow, RecordingRow, ResultRow, Returns
 from nbgraph.errors import InternalError, OutOfMemoryError
+
+_LOWEST = -(1 << 63)
 
 
 def out_of_memory() -> NoReturn:
@@ -79,27 +81,53 @@ def _base_of(code: Code, owner: Object, spare_word: Pointer) -> Pointer:
     return Object.known(code, "unusable_input").call_with(owner)
 
 
-@Routine
-def _are_apart(code: Code, first: RegionRow, owners: Objects, count: Vector) -> Flag:
-    """Whether each pair of regions is disjoint. Only bases below `count` exist yet."""
-    no = code.constant(False, BOOL)
+def _sort(code: Code, order: Pointer, keys: Pointer, count: Vector) -> None:
+    """Shell's way, of positions by their keys."""
+    gap = Variable(count)
+    with code.forever() as passes:
+        passes.leave_if(gap.value <= 1)
+        gap.value = step = (gap.value + 1) // 3
+        with code.loop(step, count) as index:
+            moved, hole = order[index], Variable(index)
+            with code.forever() as shifting:
+                shifting.leave_if(hole.value < step)
+                shifting.leave_if(keys[before := order[hole.value - step]] <= keys[moved])
+                order[hole.value], hole.value = before, hole.value - step
+            order[hole.value] = moved
 
-    def span(region: RegionRow) -> tuple[Vector, Vector]:
+
+@Routine
+def _holds(code: Code, apart: ApartRow, owners: Objects, count: Vector) -> Flag:
+    """One sweep up the addresses, so a thousand updated arrays do not take a million comparisons in each call."""
+    no, lows, order = code.constant(False, BOOL), code.stack_words(apart.count), code.stack_words(apart.count)
+    with code.loop(0, apart.count) as index:
+        region = apart.regions.nth(index)
         with code.when(region.base >= count, likely=False):
             call_with_integer(code, Object.known(code, "unusable_region"), region.base)
             code.finish(no)
         base = _base_of(code, owners.item(region.base), code.stack_words(1))
         code.finish_if(base.is_null, no)
-        return base.address + region.low, base.address + region.high
+        lows[index], order[index] = base.address + region.low, index
+    _sort(code, order, lows, apart.count)
+    these_end, those_end = Variable(code.word(_LOWEST)), Variable(code.word(_LOWEST))
+    with code.loop(0, apart.count) as index:
+        region, low = apart.regions.nth(order[index]), lows[order[index]]
+        of_these, of_those = region.is_of_these != 0, region.is_of_those != 0
+        code.finish_if((of_these & (low < those_end.value)) | (of_those & (low < these_end.value)), no)
+        for is_of, end in ((of_these, these_end), (of_those, those_end)):
+            end.value = select(is_of, maximum(end.value, low + region.high - region.low), end.value)
+    return code.constant(True, BOOL)
 
+
+def _are_apart(code: Code, first: ApartRow, owners: Objects, count: Vector) -> Vector:
+    """Only bases below `count` exist yet."""
     cursor: Variable[Pointer] = Variable(first)
     with code.forever() as checking:
-        pair = RegionRow.of(cursor.value)
-        checking.leave_if(pair.base == 0)
-        (low, high), (other_low, other_high) = span(pair), span(pair.nth(1))
-        code.finish_if((low < other_high) & (other_low < high), no)
-        cursor.value = pair.nth(2)
-    return code.constant(True, BOOL)
+        apart = ApartRow.of(cursor.value)
+        checking.leave_if(apart.count == 0)
+        checking.leave_if(~_holds(code, apart, owners, count))
+        cursor.value = apart.nth(1)
+    return ApartRow.of(cursor.value).count == 0
 
 
 def _remember(code: Code, entry: EntryRow, recording: RecordingRow, bases: Pointer, count: Vector) -> None:
@@ -176,7 +204,7 @@ def execute(
     inputs: Objects,
     input_count: Vector,
     given: Objects,
-    apart: RegionRow,
+    apart: ApartRow,
 ) -> Object:
     """The caller keeps the recording, the inputs and the `given` results alive. Those and `apart` may be null.
 

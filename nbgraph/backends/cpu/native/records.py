@@ -6,9 +6,9 @@ number of calls at once.
 """
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -155,6 +155,13 @@ class Region:
     high: int
 
 
+class Apart(NamedTuple):
+    """Holds while none of these regions meets any of those, other than itself. An empty region meets nothing."""
+
+    these: Sequence[Region]
+    those: Sequence[Region]
+
+
 @dataclass(frozen=True, eq=False)
 class Variant:
     """A recording, and the calls that it is right for.
@@ -165,14 +172,14 @@ class Variant:
     64 bits.
 
     With `gives_results`, the last `len(recording.results)` of those arrays are not inputs but the results themselves.
-    The variant applies only if the two regions of each pair in `apart` are disjoint, as an empty one always is.
+    The variant applies only while all of `apart` hold.
     """
 
     signature: Signature
     prelude: Callable[..., tuple[float, ...] | None] | None
     recording: Recording
     gives_results: bool = False
-    apart: tuple[tuple[Region, Region], ...] = ()
+    apart: tuple[Apart, ...] = ()
 
 
 UNBOUND: Any = object()

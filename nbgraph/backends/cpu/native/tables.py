@@ -109,11 +109,16 @@ class PatternRow(Struct):
 
 
 class RegionRow(Struct):
-    """These come in pairs, and base 0 ends the table."""
-
     base = Integer()
     low = Integer()
     high = Integer()
+    is_of_these = Integer()
+    is_of_those = Integer()
+
+
+class ApartRow(Struct):
+    count = Integer()  # 0 in the row that ends the table
+    regions = Link(RegionRow)
 
 
 class VariantRow(Struct):
@@ -127,7 +132,7 @@ class VariantRow(Struct):
     input_count = Integer()
     leaf_count = Integer()
     gives_results = Integer()
-    apart = Link(RegionRow)  # or null
+    apart = Link(ApartRow)  # or null
     prelude = Reference(Object)
     recording = Link(RecordingRow)
 
@@ -282,11 +287,16 @@ def _pattern_row(pattern: records.Pattern, arrays: Iterator[int], numbers: Itera
     return PatternRow.row(form=form, type=kind, count=len(pattern.items), parts=parts)
 
 
-def _apart_table(pairs: Iterable[tuple[records.Region, records.Region]]) -> Table | int:
-    regions = [region for a, b in pairs if a.low < a.high and b.low < b.high for region in (a, b)]
-    if any(region.base < 1 for region in regions):
-        raise InternalError("a region must lie in an input, a held array or a given result")
-    return Table(*((region.base, region.low, region.high) for region in regions), RegionRow.row()) if regions else 0
+def _apart_table(conditions: Iterable[records.Apart]) -> Table | int:
+    rows = []
+    for condition in conditions:
+        these, those = (dict.fromkeys(x for x in side if x.low < x.high) for side in condition)
+        if any(region.base < 1 for region in these | those):
+            raise InternalError("a region must lie in an input, a held array or a given result")
+        if these and those:
+            regions = [(x.base, x.low, x.high, int(x in these), int(x in those)) for x in these | those]
+            rows.append(ApartRow.row(count=len(regions), regions=Table(*regions)))
+    return Table(*rows, ApartRow.row()) if rows else 0
 
 
 def variant_table(variant: records.Variant) -> Table:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bench.allocations import count_allocations
-from nbgraph.backends.cpu.native import Frames, GlobalBinding, NumberPattern, Region
+from nbgraph.backends.cpu.native import Apart, Frames, GlobalBinding, NumberPattern, Region
 from tests.backends.cpu.native.kernels import addition, echo, entry_with, like, record, variant
 from tests.backends.cpu.native.test_callables import Function
 
@@ -11,7 +11,7 @@ A, B, OUT = np.ones(4), np.ones(4), np.zeros(4)
 
 def adding_entry(wait=None, **options):
     """Ready for `function(A, b=B, out=OUT)`, which has not been called yet."""
-    recording, apart = addition(4, arena_bytes=1000, **options), ((Region(1, 0, 32), Region(3, 0, 32)),)
+    recording, apart = addition(4, arena_bytes=1000, **options), (Apart([Region(1, 0, 32)], [Region(3, 0, 32)]),)
     patterns = like(A), like(B), like(OUT, writeable=True)
     installed = variant(recording, *patterns, keywords=("b", "out"), gives_results=True, apart=apart)
     entry = entry_with(installed, frames=Frames(before_waiting=wait))

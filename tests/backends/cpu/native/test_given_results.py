@@ -3,9 +3,10 @@ import sys
 import numpy as np
 import pytest
 
-from nbgraph.backends.cpu.native import HostCall, NumberPattern, Region, Result, ScalarPattern, SequencePattern
+from nbgraph.backends.cpu.native import Apart, HostCall, NumberPattern, Region, Result, ScalarPattern, SequencePattern
 from nbgraph.errors import InternalError
 from nbgraph.memory.layout import Layout
+from nbgraph.memory.views import meetings
 from tests.backends.cpu.native.kernels import MISSED, addition, echo, entry_with, kernel, like, record, result, variant
 
 THREE = like(np.ones(3))
@@ -68,7 +69,7 @@ def test_a_pattern_may_require_a_writeable_array(required, writeable):
 def test_a_variant_applies_only_while_its_regions_are_apart(start, step):
     memory = np.zeros(11, int)
     a, out = memory[4:7][::step], memory[start : start + 3]
-    apart = ((Region(1, *Layout.of(a).span()), Region(2, 0, 24)),)
+    apart = (Apart([Region(1, *Layout.of(a).span())], [Region(2, 0, 24)]),)
     recording = record(kernel("count", 2, tasks=3), results=[result(3, dtype=int)], returns="single")
     entry = entry_with(variant(recording, like(a), like(out), gives_results=True, apart=apart))
     meets = np.shares_memory(a, out)
@@ -78,7 +79,7 @@ def test_a_variant_applies_only_while_its_regions_are_apart(start, step):
 
 def test_every_pair_counts_and_another_variant_may_take_the_call():
     a, b, held = np.zeros((3, 3))
-    apart = tuple((Region(base, 0, 24), Region(5, 0, 24)) for base in (1, 2))
+    apart = tuple(Apart([Region(base, 0, 24)], [Region(5, 0, 24)]) for base in (1, 2))
     recording = record(held=[held], returns=lambda owners: "apart")
     guarded = variant(recording, THREE, THREE, prelude=lambda: (1, 2), apart=apart)
     function = entry_with(guarded).function
@@ -87,13 +88,28 @@ def test_every_pair_counts_and_another_variant_may_take_the_call():
     assert [function(a, b), function(a, held)] == ["apart", "other"]
 
 
+@pytest.mark.parametrize("count", [2, 3, 7, 40])
+def test_many_regions_are_apart_just_if_all_their_pairs_are(count):
+    random, memory, verdicts = np.random.default_rng(count), np.zeros(2 * count**2 + 3), set()
+    regions = [Region(base, 0, 24) for base in range(1, count + 1)]
+    these, those = range(2 * count // 3), range(count // 3, count)
+    apart = Apart(regions[: these.stop], regions[those.start :])
+    function = entry_with(variant(record(), *[THREE] * count, apart=(apart,))).function
+    for starts in random.integers(2 * count**2, size=(200, count)).tolist():
+        pairs = {(a, b) for a in these for b in range(count) if a != b and abs(starts[a] - starts[b]) < 3}
+        verdicts.add(meets := any(b in those for _, b in pairs))
+        assert (function(*(memory[start : start + 3] for start in starts)) is MISSED) == meets
+        assert sorted(meetings([(start, start + 3) for start in starts], these)) == sorted(pairs)
+    assert verdicts == {False, True}
+
+
 def test_an_empty_region_meets_nothing():
     a = np.ones(3)
-    assert entry_with(echo(THREE, apart=((Region(1, 8, 8), Region(1, 0, 24)),))).function(a) is not MISSED
+    assert entry_with(echo(THREE, apart=(Apart([Region(1, 8, 8)], [Region(1, 0, 24)]),))).function(a) is not MISSED
 
 
 @pytest.mark.parametrize("base", [-1, 0, 3, 4])
 def test_a_region_of_the_arena_or_of_an_allocated_result_is_refused(base):
-    a, apart = np.ones(3), ((Region(1, 0, 8), Region(base, 0, 8)),)
+    a, apart = np.ones(3), (Apart([Region(1, 0, 8)], [Region(base, 0, 8)]),)
     with pytest.raises(InternalError, match="region"):
         entry_with(variant(addition(3), THREE, THREE, apart=apart)).function(a, a)
