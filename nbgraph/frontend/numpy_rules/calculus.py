@@ -11,7 +11,7 @@ from nbgraph.frontend.numpy_rules.composing import in_order, inexact, measured, 
 from nbgraph.frontend.numpy_rules.diagonals import sliding_window_view
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, common_dtype, handles, integer, pinned
 from nbgraph.frontend.numpy_rules.positions import filled, iota, on_axis
-from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements, sized
+from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
 from nbgraph.frontend.numpy_rules.shapes import along, at_least, concatenate, copy
 
 
@@ -162,7 +162,7 @@ def polyval(p: Data, x: Data) -> Data:
 def vander(x: Data, N: Any = None, increasing: bool = False) -> Data:
     if x.ndim != 1:
         raise ShapeError(f"vander takes a vector, not shape {x.shape}")
-    columns = len(sized("vander", x)) if N is None else integer("vander", "N", N)
+    x, columns = measured("vander", x, 0) if N is None else (x, integer("vander", "N", N))
     if columns < 0:
         raise DomainError(f"vander: N must not be negative, but is {columns}")
     one = filled(x, 1, np.promote_types(x.dtype, int))

@@ -143,7 +143,7 @@ def accumulate(user: str, ufunc: np.ufunc, array: Data, axis: Any = 0, dtype: An
     return _cumulated(ufunc, _in_its_loop(user, ufunc, array, dtype, out), axes[0])
 
 
-def _counted(user: str, a: Data, stand_in: Any) -> Data:
+def _without_nan(user: str, a: Data, stand_in: Any) -> Data:
     """For the functions that skip NaN, with a number in its place that changes nothing."""
     return np.where(np.isnan(a), stand_in, a) if user.startswith("nan") and a.dtype.kind == "f" else a
 
@@ -160,7 +160,7 @@ def _register_total(function: Any, ufunc: np.ufunc) -> None:
         where: Any = True,
     ) -> Data:
         user = function.__name__
-        return reduce(user, ufunc, _counted(user, a, ufunc.identity), axis, dtype, out, keepdims, initial, where)
+        return reduce(user, ufunc, _without_nan(user, a, ufunc.identity), axis, dtype, out, keepdims, initial, where)
 
 
 def _register_extreme(function: Any, ufunc: np.ufunc) -> None:
@@ -180,7 +180,7 @@ def _register_test(function: Any, ufunc: np.ufunc) -> None:
 def _register_running(function: Any, ufunc: np.ufunc) -> None:
     @implements(function)
     def running(a: Data, axis: Any = None, dtype: Any = None, out: Any = None) -> Data:
-        a = _counted(function.__name__, a, ufunc.identity)
+        a = _without_nan(function.__name__, a, ufunc.identity)
         x = ravel(a) if axis is None else atleast_1d(a)
         return accumulate(function.__name__, ufunc, x, 0 if axis is None else axis, dtype, out)
 
@@ -201,7 +201,7 @@ def _register_search(function: Any, worst: float) -> None:
     def search(a: Data, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Data:
         user = function.__name__
         axes = reduced_axes(user, axis if axis is None or not a.ndim else axis_of(user, axis, a), a)
-        x = _counted(user, a, worst)
+        x = _without_nan(user, a, worst)
         found = with_axes_kept(x._apply(Reduce(user.removeprefix("nan"), axes)), axes, keepdims)
         message = f"{user}: an all-NaN slice has no answer. Fill it first with np.nan_to_num."
         return found if x is a else guarded(found, np.isnan(a).all(axes), DomainError, message)

@@ -159,9 +159,10 @@ def test_plain_positions_that_their_owner_changes_are_seen():
     assert_same(repeated(np.arange(2)), np.array([0, 0, 0]))
 
 
-def test_a_rule_that_builds_on_an_extent_refuses_a_shared_value_of_another():
+@pytest.mark.parametrize(("rule", "options"), [(np.tile, [2]), (np.vander, [])])
+def test_a_rule_that_builds_on_an_extent_refuses_a_shared_value_of_another(rule, options):
     graph, state = ng.Graph(), ng.Shared(noise(3))
-    function = graph.compile(np.tile(graph.shared(state), 2))
+    function = graph.compile(rule(graph.shared(state), *options))
     state.value = noise(4)
-    with pytest.raises(ng.ShapeError, match="tile was built for shape"):
+    with pytest.raises(ng.ShapeError, match=f"{rule.__name__} was built for shape"):
         function()
