@@ -151,7 +151,7 @@ def convolve(a: Sized, v: Sized, mode: Any = "full") -> Data:
 
 
 @implements(np.polyval)
-def polyval(p: Data, x: Data) -> Data:
+def polyval(p: Sized, x: Data) -> Data:
     total = np.zeros_like(x)
     for coefficient in p:
         total = total * x + coefficient

@@ -13,13 +13,13 @@ from nbgraph.frontend.numpy_rules.creation import linspace
 from nbgraph.frontend.numpy_rules.masks import flattened
 from nbgraph.frontend.numpy_rules.operands import cast, common_dtype, handles, integer, is_several
 from nbgraph.frontend.numpy_rules.positions import extent_of, guarded
-from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, described, implements
+from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, described, implements, sized
 from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.primitives import Copy
 
 
 def _given_edges(user: str, samples: Data, bins: Any) -> Data:
-    edges: Data = handles(user, [samples, bins])[1]
+    edges = sized(user, handles(user, [samples, bins])[1])
     if edges.ndim != 1 or not len(edges):
         raise ShapeError(f"{user}: the edges must be a row, not {edges!r}")
     edges = edges if isinstance(bins, Handle) else edges.copy()

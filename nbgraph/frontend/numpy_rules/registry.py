@@ -64,6 +64,7 @@ class _Places(NamedTuple):
     out: int | None
     others: list[int]
     handles: list[tuple[int, inspect.Parameter]]  # those that are to be made handles
+    sized: list[int]
     defaults: dict[int, Any]
 
 
@@ -76,8 +77,9 @@ def _places(rule: Callable[..., Any], count: int, *keywords: str) -> _Places:
     named = [(signature.parameters[name], given) for name, given in bound.items() if type(given) is not dict]
     places = [(at, parameter) for parameter, given in named for at in (given if type(given) is tuple else [given])]
     handles = [(at, parameter) for at, parameter in places if parameter.annotation in (Handle, Data, Sized)]
+    sized = [at for at, parameter in places if parameter.annotation is Sized]
     defaults = {at: parameter.default for at, parameter in places if parameter.default is not parameter.empty}
-    return _Places(out, [at for at, _ in places], handles, defaults)
+    return _Places(out, [at for at, _ in places], handles, sized, defaults)
 
 
 def _captured(builder: Builder, thing: Any, user: str) -> Any:
@@ -91,6 +93,14 @@ def _lift(user: str, builder: Builder, parameter: inspect.Parameter, given: Any)
         return None
     x = given if isinstance(given, Handle) else lifted(builder, given, user)
     return sized(user, x) if parameter.annotation is Sized else x
+
+
+def _keep_held(operand: Any, result: Any) -> None:
+    """A rule need not read an empty operand, and then nothing else would notice that it has been rebound."""
+    if isinstance(operand, Handle) and not operand._has_fixed_shape and 0 in operand.shape:
+        for each in contents([result]):
+            if isinstance(each, Handle):
+                each._builder._depend(each._value, [operand._value])
 
 
 def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
@@ -111,6 +121,8 @@ def call_rule(name: str, rule: Callable[..., Any], positional: Sequence[Any], ke
         for at, parameter in places.handles:
             arguments[at] = _lift(name.removeprefix("numpy."), builder, parameter, arguments[at])
     result = rule(*arguments[:count], **dict(zip(keywords, arguments[count:], strict=True)))
+    for at in places.sized:
+        _keep_held(arguments[at], result)
     return result if out is None else write_result(name, out, result, "same_kind", broadcasts=False)
 
 

@@ -11,7 +11,8 @@ from nbgraph.frontend.numpy_rules.composing import inexact
 from nbgraph.frontend.numpy_rules.operands import axes_of, broadcast, cast, dtype_named, known, pinned
 from nbgraph.frontend.numpy_rules.positions import filled, guarded
 from nbgraph.frontend.numpy_rules.reductions import reduce, reduced_axes, restricted
-from nbgraph.frontend.numpy_rules.registry import Data, implements
+from nbgraph.frontend.numpy_rules.registry import Data, implements, sized
+from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 from nbgraph.frontend.numpy_rules.shapes import at_least
 from nbgraph.loops.numbers import BOOL, FLOAT64, INT64
 from nbgraph.primitives import Count
@@ -123,7 +124,9 @@ def _variables(user: str, x: Data, rowvar: bool, dtype: np.dtype, *, keeps_one_r
     if x.ndim > 2:
         raise ShapeError(f"{user}: shape {x.shape} has more than two axes. Reshape it to variables by observations.")
     rows = at_least(2, cast(x, dtype))
-    return rows if rowvar or x.ndim == 1 or (keeps_one_row and rows.shape[0] == 1) else rows.T
+    if rowvar or x.ndim == 1:
+        return rows
+    return held_to_its_shape(user, rows) if keeps_one_row and rows.shape[0] == 1 else rows.T
 
 
 @implements(np.cov)
@@ -158,7 +161,7 @@ def cov(
         result = guarded(result, each < 0, DomainError, "cov: weights cannot be negative")
     if fweights is not None and fweights.dtype.kind == "f":
         result = guarded(result, fweights != np.rint(fweights), DTypeError, "cov: fweights must be whole numbers")
-    return result[0, 0, ...] if result.shape == (1, 1) else result
+    return sized("cov", result)[0, 0, ...] if result.shape == (1, 1) else result
 
 
 @implements(np.corrcoef)

@@ -159,10 +159,22 @@ def test_plain_positions_that_their_owner_changes_are_seen():
     assert_same(repeated(np.arange(2)), np.array([0, 0, 0]))
 
 
-@pytest.mark.parametrize(("rule", "options"), [(np.tile, [2]), (np.vander, [])])
-def test_a_rule_that_builds_on_an_extent_refuses_a_shared_value_of_another(rule, options):
-    graph, state = ng.Graph(), ng.Shared(noise(3))
-    function = graph.compile(rule(graph.shared(state), *options))
-    state.value = noise(4)
-    with pytest.raises(ng.ShapeError, match=f"{rule.__name__} was built for shape"):
+@pytest.mark.parametrize(
+    ("name", "rule", "shape"),
+    [
+        ("tile", lambda x: np.tile(x, 2), (3,)),
+        ("vander", np.vander, (3,)),
+        ("histogram", lambda x: np.histogram(x * x, np.sort(x))[0], (3,)),
+        ("cov", np.cov, (1, 3)),
+        ("resize", lambda x: np.resize(x, 2), (0,)),
+        ("polyval", lambda x: np.polyval(x, 2.0), (0,)),
+        ("searchsorted", lambda x: np.searchsorted(x, 2.0), (0,)),
+    ],
+)
+def test_a_rule_that_builds_on_an_extent_refuses_a_shared_value_of_another(name, rule, shape):
+    graph, state = ng.Graph(), ng.Shared(noise(*shape))
+    function = graph.compile(rule(graph.shared(state)))
+    assert_same(np.asarray(function()), np.asarray(rule(state.value)), exact=False)
+    state.value = noise(4, *shape[1:])
+    with pytest.raises(ng.ShapeError, match=f"{name} was built for shape"):
         function()
