@@ -137,3 +137,9 @@ def test_a_misuse_is_refused_on_the_users_line(graph, x, misuse, error, message)
     with pytest.raises(error, match=message) as caught:
         misuse(graph, x)
     assert caught.value.line == (__file__, misuse.__code__.co_firstlineno)
+
+
+@pytest.mark.parametrize("use", [lambda x: x.ravel("A"), lambda x: x.flatten("K"), lambda x: x.reshape(6, order="A")])
+def test_a_var_has_no_layout_for_its_elements_to_be_taken_in(use):
+    with pytest.raises(ng.UnsupportedError, match="Say 'C' or 'F'"):
+        use(ng.Graph().input("x", (2, 3), "float32").T)

@@ -64,9 +64,15 @@ def astype(
     return x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
 
 
+def _require_layout(user: str, x: Handle, order: str | None) -> None:
+    if order in ("A", "K") and x._is_var and x.ndim > 1:
+        raise UnsupportedError(f"{user}: order={order!r} goes by how {x!r} lies, which is not settled. Say 'C' or 'F'.")
+
+
 def _is_fortran(user: str, x: Handle, order: str | None) -> bool:
     if order == "K":
         raise DomainError(f"{user}: order='K' has no meaning here. Say 'C' or 'F'.")
+    _require_layout(user, x, order)
     return order == "F" or memory_order(user, x, order or "C") != tuple(range(x.ndim))
 
 
@@ -85,21 +91,22 @@ def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None
     return to_shape(Reshape, "reshape", a, items)._scalar_if(a)
 
 
-def _as_it_lies(a: Handle) -> tuple[int, ...]:
+def _as_it_lies(user: str, a: Handle) -> tuple[int, ...]:
     """The order in which a ufunc would walk its axes."""
+    _require_layout(user, a, "K")
     return a._apply(Elementwise("isnan"))._axis_order()
 
 
 def flatten(a: Handle, order: str | None = "C") -> Handle:
     if order == "K":
-        return flatten(transpose(a, _as_it_lies(a)))
+        return flatten(transpose(a, _as_it_lies("flatten", a)))
     return reshape(copy(transpose(a) if _is_fortran("flatten", a, order) else a, "C"), -1)
 
 
 @implements(np.ravel)
 def ravel(a: Handle, order: str | None = "C") -> Handle:
     if order == "K":
-        return ravel(transpose(a, _as_it_lies(a)))
+        return ravel(transpose(a, _as_it_lies("ravel", a)))
     is_view = a._lies_in("F" if _is_fortran("ravel", a, order) else "C")
     return reshape(a, -1, order) if is_view else flatten(a, order)
 
