@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nbgraph.errors import Error, TraceError, UnsupportedError, users_line
-from nbgraph.frontend import limits, unrolling
+from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
-from nbgraph.graph import Device, Note, Shape
+from nbgraph.graph import Device, Note, Shape, limits
 from nbgraph.loops.numbers import INT64
 from nbgraph.memory.layout import BasicIndex, contiguous_strides
 from nbgraph.memory.order import Order

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nbgraph.errors import Error
-from nbgraph.graph import Note, Rewritten
+from nbgraph.graph import Note, Rewritten, limits
 from nbgraph.primitives import AddUpdate, Control, Node, Primitive, Value
 from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.devices import chunks_on, recording_of, split_on
@@ -81,6 +81,7 @@ def compile_source(
     """`bound` replaces the nodes that stand for arrays with nodes that know those arrays' layouts."""
     with source.guard.compiling() if source.guard else contextlib.nullcontext():
         program, rest = plan_program(source, bound, options, known)
+        limits.require_few_arrays(program.inputs + len(program.held) + len(program.results))
         return Compiled(recording_of(program, options, source.stage, source.gpu), rest)
 
 

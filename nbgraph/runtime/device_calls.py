@@ -13,6 +13,7 @@ from nbgraph.backends.cuda.devices import open_gpu
 from nbgraph.backends.cuda.foreign import adopted, is_on_gpu
 from nbgraph.backends.cuda.gpu import Gpu
 from nbgraph.errors import DeviceError
+from nbgraph.graph import limits
 from nbgraph.runtime.arrays import checked, in_native_order
 from nbgraph.runtime.options import Options
 
@@ -82,7 +83,11 @@ class DeviceCalls(Generic[Plan]):
         except Exception:  # a user's object may refuse to be hashed or compared
             return None, None, arrays, numbers
 
-    def _read(self, items: Iterable[Any], key: list[Any], arrays: list[Any], numbers: list[float]) -> None:
+    def _read(
+        self, items: Iterable[Any], key: list[Any], arrays: list[Any], numbers: list[float], depth: int = 0
+    ) -> None:
+        if depth > limits.DEEPEST_CONTAINERS:
+            raise limits.containers_too_deep()
         for item in items:
             kind = type(item)
             if kind is DeviceArray and item.gpu is self._gpu:
@@ -95,10 +100,10 @@ class DeviceCalls(Generic[Plan]):
                 key += kind, item
             elif kind is dict:
                 key += kind, tuple(item), tuple(map(type, item))
-                self._read(item.values(), key, arrays, numbers)
+                self._read(item.values(), key, arrays, numbers, depth + 1)
             elif kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_make")):
                 key += kind, len(item)
-                self._read(item, key, arrays, numbers)
+                self._read(item, key, arrays, numbers, depth + 1)
             elif issubclass(kind, (np.ndarray, np.number, np.bool_)):
                 key += kind, item.shape, item.strides, item.dtype
                 arrays.append(item)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
-from nbgraph.frontend import limits, unrolling
+from nbgraph.frontend import unrolling
+from nbgraph.graph import limits
 from tests.compare import assert_compiles, assert_same, noise
 
 X = noise(3)
@@ -52,6 +53,7 @@ def test_containers_may_nest_up_to_the_limit():
     "use",
     [
         lambda tree: ng.jit(lambda tree: 0)(tree),
+        lambda tree: ng.jit(lambda tree: 0, device="cuda")(tree),
         lambda tree: ng.jit(lambda x: (x, tree))(X),
         lambda tree: ng.jit(lambda x: x + tree)(X),
         lambda tree: ng.jit(lambda x: x[tree])(X),
@@ -61,7 +63,18 @@ def test_containers_may_nest_up_to_the_limit():
         lambda tree: ng.scan(lambda carry, _: (carry, None), tree, length=1),
         lambda tree: ng.grad(lambda tree: 0.0)(tree),
     ],
-    ids=["argument", "result", "operand", "index", "array", "block", "host_call", "carry", "grad"],
+    ids=[
+        "argument",
+        "argument for a GPU",
+        "result",
+        "operand",
+        "index",
+        "array",
+        "block",
+        "host_call",
+        "carry",
+        "grad",
+    ],
 )
 def test_containers_that_nest_further_are_refused(use, tree):
     with pytest.raises(ng.UnsupportedError, match="100 deep here, or one contains itself"):
@@ -97,3 +110,14 @@ def test_a_graph_is_held_to_the_size_of_a_trace(monkeypatch):
     x = ng.Graph().input("x", 3, "float64")
     with pytest.raises(ng.UnsupportedError, match=r"500 operators.*ng\.scan"):
         nested(501, x, np.sin)
+
+
+def test_a_very_long_list_is_refused_before_it_is_traced():
+    with pytest.raises(ng.UnsupportedError, match=r"at most 20,000.*np\.asarray"):
+        ng.jit(lambda numbers: pytest.fail("traced"))([0.5] * (limits.MOST_ARGUMENTS + 1))
+
+
+def test_too_many_results_for_the_native_stack_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ARRAYS", 10)
+    with pytest.raises(ng.UnsupportedError, match=r"11 inputs, constant arrays and results.*at most 10"):
+        ng.jit(lambda x: [x + turn for turn in range(10)])(X)

@@ -7,13 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from nbgraph.errors import Error, GraphError, TraceError
-from nbgraph.frontend import limits
 from nbgraph.frontend.control.leaves import located
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder
 from nbgraph.frontend.tracing.cells import ArgumentCell, Cell
 from nbgraph.frontend.tracing.trace import Trace
-from nbgraph.graph import Type
+from nbgraph.graph import Type, limits
 from nbgraph.graph.node import next_id
 from nbgraph.memory.layout import Layout
 from nbgraph.primitives import AddUpdate, Body, Control, Full, Input, Node, Reshape, Span, Value

@@ -12,9 +12,8 @@ from numpy.typing import DTypeLike
 
 from nbgraph.backends.cuda.foreign import is_on_gpu
 from nbgraph.errors import AxisError, DeviceError, DomainError, DTypeError, RangeError, ShapeError, UnsupportedError
-from nbgraph.frontend import limits
 from nbgraph.frontend.handle import Builder, Deferred, Handle
-from nbgraph.graph import Shape, Type
+from nbgraph.graph import Shape, Type, limits
 from nbgraph.memory.order import Order
 from nbgraph.primitives import Broadcast, Cast, Concatenate, Copy, Full, Index
 from nbgraph.primitives.arrays import require_plain

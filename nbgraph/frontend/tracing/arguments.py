@@ -20,6 +20,7 @@ from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import DTypeError, UnsupportedError
 from nbgraph.frontend.tracing.made.interception import original
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
+from nbgraph.graph import limits
 from nbgraph.primitives.arrays import require_plain
 from nbgraph.runtime.arrays import checked_anywhere, pattern_of
 from nbgraph.runtime.device_calls import placed
@@ -84,6 +85,7 @@ class Arguments:
 
     def signature(self) -> Signature:
         """Refuses what cannot be an argument."""
+        limits.require_few_arguments(len(self.arrays) + len(self.numbers))
         pattern = _pattern(self.tree, iter(self.leaves))
         assert isinstance(pattern, SequencePattern)
         return Signature(pattern.items, self.keywords)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nbgraph.frontend import limits
 from nbgraph.frontend.numpy_rules.operands import pinned
+from nbgraph.graph import limits
 
 
 class Branch(NamedTuple):
