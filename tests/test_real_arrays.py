@@ -216,6 +216,23 @@ def test_what_changes_the_meaning_is_refused_by_name_with_the_way_out(door, mess
         DOORS[door](OTHERS[message])
 
 
+@pytest.mark.parametrize(
+    "use", [lambda other, x: other * x, lambda other, x: np.add(other, x), lambda other, x: x[other]]
+)
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("message", [message for message in OTHERS if "csr" not in message])
+def test_it_is_refused_as_a_left_operand_and_as_an_index(use, message):
+    other = OTHERS[message].astype(int)
+    with pytest.raises(ng.UnsupportedError, match=type(other).__name__):
+        ng.jit(lambda x: use(other, x))(X)
+
+
+def test_a_captured_array_may_be_indexed_by_a_traced_value(make):
+    table, rows = make(), np.array([3, 0])
+    for function in (lambda rows: table[rows] * 2, lambda rows: np.asarray(table)[rows] * 2):
+        assert_same(ng.jit(function)(rows), X[rows] * 2)
+
+
 def test_a_structured_array_is_told_to_come_by_its_fields():
     with pytest.raises(ng.DTypeError, match=r"records\['flag'\]"):
         ng.jit(lambda records: records["value"] + 1)(field(X).base)

@@ -1,5 +1,6 @@
 """NumPy's syntax on a handle: operators, methods, and the two protocols by which NumPy's functions reach it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, Self, cast
 
@@ -13,6 +14,7 @@ from nbgraph.frontend.numpy_rules.operands import dtype_named, known, pinned
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, call_rule
 from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape
 from nbgraph.frontend.numpy_rules.writing import assign
+from nbgraph.primitives.arrays import require_plain_type
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -53,6 +55,8 @@ class _Flags:
 
 
 class Array(Handle, NDArrayOperatorsMixin):
+    __array_priority__ = __pandas_priority__ = 10_000  # so that in `series + x` it is ours to refuse the series
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
         return call_ufunc(ufunc, method, operands, keywords)
 
@@ -138,8 +142,10 @@ class Array(Handle, NDArrayOperatorsMixin):
         return call_rule("astype", shapes.astype, (self, *positional), keywords)
 
     def view(self, dtype: Any = None, type: Any = np.ndarray) -> Self:
-        keeps_dtype = dtype is None or dtype is np.ndarray
-        is_same = keeps_dtype or (dtype_named(dtype, "view") == self.dtype and not self._is_swapped)
+        if inspect.isclass(dtype) and issubclass(dtype, np.ndarray):
+            dtype, type = None, dtype
+        require_plain_type(type, "view")
+        is_same = dtype is None or (dtype_named(dtype, "view") == self.dtype and not self._is_swapped)
         if not is_same or type is not np.ndarray:
             raise UnsupportedError(f"view: {self!r} can only be viewed as an ndarray of its own dtype. {WAY_OUT}")
         return self if self._is_scalar else self[...]

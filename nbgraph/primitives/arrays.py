@@ -9,7 +9,10 @@ _PLAIN_TYPES = (np.ndarray, np.memmap)
 
 def require_plain(thing: object, user: str, line: SourceLine | None = None) -> None:
     """Refuses masked arrays, matrices, labelled and sparse arrays and their like, by name."""
-    kind = thing.__class__  # which is ndarray for the stand-ins of a trace
+    require_plain_type(thing.__class__, user, line)  # which is ndarray for the stand-ins of a trace
+
+
+def require_plain_type(kind: type, user: str, line: SourceLine | None = None) -> None:
     if kind not in _PLAIN_TYPES and (way_out := _way_out(kind)):
         raise UnsupportedError(
             f"{user}: a {kind.__name__} gives operators another meaning than an ndarray does. {way_out}", line

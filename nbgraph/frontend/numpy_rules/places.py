@@ -31,6 +31,7 @@ from nbgraph.frontend.numpy_rules.positions import extent_of, guarded, position,
 from nbgraph.frontend.numpy_rules.writing import fitted
 from nbgraph.graph import Shape
 from nbgraph.primitives import Constant, Take
+from nbgraph.primitives.arrays import require_plain
 from nbgraph.primitives.base import broadcast_shape, listed
 
 
@@ -46,8 +47,7 @@ def entry(item: Any) -> Any:
         item = _array_of_sequence(item)
     if isinstance(item, Handle | np.ndarray) and item.dtype.kind not in "biu":
         raise not_an_index(item)
-    if isinstance(item, np.ndarray) and item.__class__ is not np.ndarray:
-        array_of(item, "An index")
+    require_plain(item, "An index")
     return item
 
 

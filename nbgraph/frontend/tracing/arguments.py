@@ -102,7 +102,7 @@ def _pattern(branch: Branch | None, leaves: Iterator[Any]) -> Pattern:
 
 def _leaf_pattern(leaf: Any) -> Pattern:
     kind = type(leaf)
-    if is_array(leaf):
+    if is_array(leaf) or issubclass(kind, np.void | np.datetime64):  # which are refused for their dtypes
         checked_anywhere(leaf, "An argument")
         return pattern_of(leaf)
     if is_number(leaf):

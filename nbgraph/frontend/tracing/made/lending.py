@@ -20,6 +20,7 @@ from nbgraph.frontend.tracing.made.blocks import Blocks, thread
 from nbgraph.frontend.tracing.made.call_sites import is_calling
 from nbgraph.frontend.tracing.made.interception import caller_for, is_intercepted, stand_in_for
 from nbgraph.frontend.tracing.made.proxy import Proxy
+from nbgraph.memory.layout import native
 from nbgraph.primitives.base import DTYPES
 
 # A class body reads its globals past any `__getitem__`.
@@ -88,7 +89,7 @@ class Lender:
 
     def _in_place_of(self, value: Any) -> Any:
         kind = type(value)
-        if kind in (np.ndarray, np.memmap) and value.dtype in DTYPES:
+        if kind in (np.ndarray, np.memmap) and native(value.dtype) in DTYPES:
             return Proxy(value, self._blocks, None)
         if kind is FunctionType:
             return self._clone(value)

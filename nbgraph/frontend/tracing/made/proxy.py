@@ -19,6 +19,7 @@ from nbgraph.frontend.tracing.captures import owner_of
 from nbgraph.frontend.tracing.made.blocks import Block, Blocks, Manner, thread
 from nbgraph.frontend.tracing.made.call_sites import called_method
 from nbgraph.frontend.tracing.tracer import Padding, Tracer
+from nbgraph.memory.layout import native
 from nbgraph.primitives.base import DTYPES
 
 _DTYPES = frozenset(DTYPES)
@@ -123,11 +124,11 @@ class Call:
         if (blocks := thread.blocks) is None or Manner.PLAIN in blocks.manner:
             return array
         block = next((own for x in proxies if (own := x._own_block) is not None and own.holds(array)), None)
-        if type(array) is not np.ndarray or (block is None and array.dtype not in _DTYPES):
+        if type(array) is not np.ndarray or (block is None and native(array.dtype) not in _DTYPES):
             if block is not None:
                 block.expose()
             return array
-        return Proxy(array, blocks, block or self._new_block(blocks, array))
+        return Proxy(array, blocks, block or (self._new_block(blocks, array) if array.dtype.isnative else None))
 
     def _new_block(self, blocks: Blocks, array: np.ndarray) -> Block | None:
         owner, given = owner_of(array), list(map(unwrapped, self.parts))
