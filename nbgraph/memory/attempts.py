@@ -69,8 +69,8 @@ def lowest_attempt(buffers: dict[int, Buffer], goal: int, search_seconds: float)
         allowance -= effort
         if allowance <= 0 or height <= goal + goal // _CLOSE_ENOUGH:
             break
-    deadline = time.monotonic() + search_seconds
-    while time.monotonic() < deadline and next(efforts, None):
+    started = time.monotonic()
+    while time.monotonic() - started < search_seconds and next(efforts, None):
         pass
     return _attempt(buffers, {index: offset for group in groups for index, offset in group.best.offsets.items()})
 

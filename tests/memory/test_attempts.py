@@ -4,6 +4,7 @@ import itertools
 import random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from nbgraph.memory import attempts, plan
@@ -36,10 +37,10 @@ def greedy_arena(buffers):
 
 @pytest.fixture
 def clock(monkeypatch):
-    """A second passes at each reading, so `search_seconds` counts moves. Gives the time."""
-    ticks = itertools.count()
+    """A second passes at each reading, so `search_seconds` counts moves. Gives the time that has passed."""
+    ticks = itertools.count(1e10)  # too late for a float32 to count seconds
     monkeypatch.setattr(attempts, "time", SimpleNamespace(monotonic=ticks.__next__))
-    return ticks.__next__
+    return lambda: next(ticks) - 1e10
 
 
 def test_the_default_finds_what_no_greedy_placement_does():
@@ -71,8 +72,9 @@ def test_a_search_ends_once_it_has_proved_that_the_bound_cannot_be_met(clock, un
     assert clock() < 1_000
 
 
-def test_a_search_ends_when_its_time_is_up(clock):
-    result = plan(scattered(300, 60), 1, search_seconds=100)
+@pytest.mark.parametrize("seconds", [100, np.float32(100)])
+def test_a_search_ends_when_its_time_is_up(clock, seconds):
+    result = plan(scattered(300, 60), 1, search_seconds=seconds)
     assert result.arena_bytes > result.lower_bound_bytes
     assert 100 <= clock() <= 102
 
