@@ -1,4 +1,4 @@
-"""The edges of the rule that fills a valley. Whole problems hardly ever depend on them, as they have other solutions."""
+"""The edges of the rule that fills a valley. Whole problems hardly ever depend on them, having other solutions."""
 
 import numpy as np
 
