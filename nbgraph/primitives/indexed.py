@@ -117,7 +117,7 @@ class Put(_Indexed):
     """`x` with new elements at its place, from the operands `x, values, *indices`. It comes after any others.
 
     With a binary `function`, an element becomes that of its old value and the new one. Repeated indices take effect one
-    after the other, in C order. Apart from them, the place must not name an element twice.
+    after the other, in C order. Two positions within a slice must not name one element, even at different indices.
     """
 
     function: str | None = None

@@ -116,14 +116,24 @@ def _forwards(layout: Layout, term: Term) -> _Part:
 
 
 def _added_in_place(total: Term, part: _Part) -> Term:
-    """A `Put` repeats elements only by its indices, so the shortest axes of an overlapping window become indices."""
+    """Threads share out the slices of a `Put`, so two positions in a slice must never meet, at whatever indices.
+
+    A window that overlaps itself is therefore added one tap of its shortest axis at a time.
+    """
     layout, term, indices = part
-    while layout.select_axes(axes := range(len(indices), len(layout.shape))).may_repeat:
-        outer, axis = indices[0].shape if indices else (), min(axes, key=layout.shape.__getitem__)
-        order, shape = [axis, *(each for each in axes if each != axis)], (*outer, layout.shape[axis])
-        term = term.transpose([*range(len(outer)), *(each - len(indices) + len(outer) for each in order)])
-        layout = layout.select_axes([*range(len(indices)), *order])
-        indices = [*(index.spread([len(outer)], shape) for index in indices), term.tape.positions(shape, len(outer))]
+    outer, axes = indices[0].shape if indices else (), range(len(indices), len(layout.shape))
+    if math.prod(outer) > 1 and layout.may_repeat:
+        inner = range(len(outer), term.ndim)
+        indices = [
+            *(x.spread(inner, term.shape) for x in indices),
+            *(term.tape.positions(term.shape, a) for a in inner),
+        ]
+    elif layout.select_axes(axes).may_repeat:
+        axis = min((each for each in axes if layout.shape[each] > 1), key=layout.shape.__getitem__)
+        for tap in range(layout.shape[axis]):
+            place = layout.indexed(tuple(tap if each == axis else slice(None) for each in range(axes.stop)))
+            total = _added_in_place(total, _Part(place, term.along(axis - len(indices) + len(outer), tap), indices))
+        return total
     return total.apply(Put(len(indices), Window(layout.shape, layout.strides, layout.offset), "add"), term, *indices)
 
 
