@@ -36,10 +36,13 @@ def dynamic_views(lowered: Lowered) -> set[Value]:
 def may_overwrite(nests: Sequence[Nest], buffer: int, result: int) -> bool:
     """Whether each element of the buffer is read only by the iteration that writes the same bytes of the result.
 
-    Equal spans are not enough: `x + x.T` would read what it has already overwritten.
+    Equal spans are not enough: `x + x.T` would read what it has already overwritten. And a merged kernel may still
+    write to the buffer itself, though nothing reads that afterwards.
     """
     for nest in nests:
-        stores = ((nest.accesses[store.access], nest.body[store.value].dtype) for store in nest.stores)
+        stores = [(nest.accesses[store.access], nest.body[store.value].dtype) for store in nest.stores]
+        if any(x.buffer == buffer for x, _ in stores):
+            return False
         places = {(x.offset, x.strides, dtype.itemsize) for x, dtype in stores if x.buffer == result}
         for load in nest.loads.values():
             source = nest.accesses[load.access]
@@ -65,7 +68,7 @@ def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[
         tensor.size,
         view.base.root.nbytes,
     )
-    is_alone = all(x.layout == view.layout for x in work.tensor.operands if x.base.root is view.base.root)
+    is_alone = sum(x.base.root is view.base.root for x in work.tensor.operands) == 1  # it vouches for no other input
     return [numbers[view.base.root]] if is_whole and is_alone else []
 
 

@@ -99,3 +99,20 @@ def test_the_order_finishes_one_branch_before_it_starts_the_next():
     assert compiled(array) == function(array)
     plan = compiled.compile(array).plan
     assert plan.arena_bytes < 2 * array.nbytes < 8 * array.nbytes <= plan.unshared_bytes
+
+
+def test_a_result_does_not_take_a_buffer_that_its_own_kernel_still_writes_to():
+    def loss(a, i):
+        a[-1, ::-1] += a[i]
+        return (a[i, -1] ** 2).sum() + (a * a).sum()
+
+    assert ng.grad(loss)(np.full((1, 1, 1), 3.0), np.int64(-1)).item() == 48
+
+
+def test_an_operator_does_not_overwrite_an_input_that_is_also_another_of_its_inputs():
+    def subtract_twice(x, y, out):
+        np.subtract(x, y, out=out)
+        out -= y
+
+    operator = ng.Operator(subtract_twice, lambda x, y: x, overwrites=0)
+    assert ng.jit(lambda x: operator(y := x + 1, y) * 2)(np.arange(3)).tolist() == [-2, -4, -6]
