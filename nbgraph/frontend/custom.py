@@ -60,6 +60,7 @@ class Operator:
             )
             with builder._placed(device):
                 *results, token = builder._apply_all(primitive, *operands)
+                results = [x if x.ndim else x._as_scalar() for x in results]
                 if self._adopts is not None:
                     results.insert(0, operands[self._adopts]._apply(FORWARD_DYNAMIC, token))
             return results[0] if len(results) == 1 else tuple(results) or token

@@ -237,3 +237,8 @@ def test_waiting_for_a_shape_keeps_the_order_of_priorities():
 def test_a_kernel_that_returns_its_result_is_refused():
     with pytest.raises(ng.ArgumentError, match="must fill its outputs"):
         ng.Operator(lambda x, out: x * 2, lambda x: x)(noise(3))
+
+
+def test_an_operator_gives_a_scalar_for_no_axes_under_jit_as_on_plain_arrays():
+    negative = ng.Operator(lambda x, out: np.negative(x, out=out), lambda x: x)
+    assert type(ng.jit(negative)(np.array(2.0))) is type(negative(np.array(2.0))) is np.float64
