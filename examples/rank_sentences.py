@@ -38,12 +38,16 @@ def main():
     question, *sentences = sys.argv[1:] or [QUESTION]
     sentences = sentences or SENTENCES
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
-    texts = tokenizer.encode_batch([question, *sentences])
+    texts = [tokenizer.encode(text) for text in (question, *sentences)]
+    length = max(sum(text.attention_mask) for text in texts)
+
+    def padded(field):
+        return np.array([[*getattr(text, field), *[0] * length][:length] for text in texts])
+
     inputs = {
-        "input_ids": np.array([text.ids for text in texts]),
-        "attention_mask": np.array([text.attention_mask for text in texts]),
-        "token_type_ids": np.array([text.type_ids for text in texts]),
+        "input_ids": padded("ids"),
+        "attention_mask": padded("attention_mask"),
+        "token_type_ids": padded("type_ids"),
     }
 
     model = ng.onnx.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
@@ -54,7 +58,7 @@ def main():
 
     start = time.perf_counter()
     model(inputs)
-    print(f"{len(texts)} texts of {len(texts[0])} tokens take {(time.perf_counter() - start) * 1e3:.1f} ms")
+    print(f"{len(texts)} texts of {length} tokens take {(time.perf_counter() - start) * 1e3:.1f} ms")
 
 
 if __name__ == "__main__":
