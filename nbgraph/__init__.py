@@ -53,6 +53,7 @@ _ON_FIRST_USE = {
 if TYPE_CHECKING:
     from nbgraph import onnx as onnx
     from nbgraph import ops, plugins
+    from nbgraph import testing as testing
     from nbgraph.frontend.control import cond, scan, while_loop
     from nbgraph.frontend.custom import Operator
     from nbgraph.frontend.gradients import grad, gradients, value_and_grad
@@ -67,7 +68,7 @@ else:
 
     @_shielded()  # a module that is half imported stays so
     def __getattr__(name: str) -> Any:
-        if name in ("onnx", "ops", "plugins"):  # `import *` must work without an extra, so `__all__` lacks the first
+        if name in ("ops", "plugins", "onnx", "testing"):  # `import *` must work without extras, so `__all__` lacks two
             return importlib.import_module(f"nbgraph.{name}")
         for module, names in _ON_FIRST_USE.items():
             if name in names:

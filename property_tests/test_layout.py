@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from nbgraph import testing
 from nbgraph.memory import Layout, Overlap, overlap
 
 BUFFER = np.zeros(1 << 14, np.uint8)
@@ -32,7 +33,7 @@ def sliced_layouts(draw):
     return layout_of(view.transpose(draw(st.permutations(range(view.ndim)))) if draw(st.booleans()) else view)
 
 
-layouts = scattered_layouts() | sliced_layouts()
+layouts = scattered_layouts() | sliced_layouts() | testing.layouts(st.lists(EXTENTS, max_size=2), DTYPES)
 
 
 def layout_of(view):

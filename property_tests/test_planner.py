@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nbgraph import testing
 from nbgraph.errors import InternalError
 from nbgraph.memory import plan
 from nbgraph.memory.checker import check_plan
@@ -20,7 +21,7 @@ def lifetimes_with(shortest, sizes, most=30):
     return st.lists(st.builds(lifetime, st.integers(-3, 12), st.integers(shortest, 8), sizes), max_size=most)
 
 
-any_lifetimes = lifetimes_with(0, st.integers(0, 200))
+any_lifetimes = testing.lifetimes()
 
 
 def shares_a_byte(lifetimes, offsets):

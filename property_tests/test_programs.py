@@ -1,44 +1,21 @@
 """Random programs on random layouts give NumPy's answers, at every level of optimisation."""
 
-import contextlib
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import nbgraph as ng
-from nbgraph.backends.cpu import strategy
-from nbgraph.backends.cpu.native import Frames, aligned_bytes, entry
-from nbgraph.backends.cpu.strategy import rows, widths
 from nbgraph.memory import Layout
 from nbgraph.primitives import Input, Node, interpret
 from nbgraph.runtime.arrays import layout_of
 from nbgraph.runtime.compiler import Source, plan_program
 from nbgraph.runtime.options import Options
 from nbgraph.schedule import Output
-from property_tests.nest_interpreter import POISON, run_program
+from nbgraph.testing.conditions import all_loose, as_if_large, guarded_arenas
+from nbgraph.testing.interpreter import run_program
 from property_tests.programs import programs
-from tests.backends.cpu.test_minor import all_loose
 
-GUARD_BYTES = 256
 EXAMPLES = settings().max_examples
-
-
-@contextlib.contextmanager
-def guarded_arenas():
-    """Functions made inside get arenas full of NaN, between bytes that must not change."""
-    blocks = []
-
-    def allocate(nbytes):
-        blocks.append(aligned_bytes(nbytes + 2 * GUARD_BYTES))
-        blocks[-1][:] = POISON
-        return blocks[-1][GUARD_BYTES:-GUARD_BYTES]
-
-    with mock.patch.object(entry, "Frames", lambda: Frames(allocate)):
-        yield
-    for block in blocks:
-        assert (block[:GUARD_BYTES] == POISON).all() and (block[-GUARD_BYTES:] == POISON).all()
 
 
 def built_by_hand(program, copy=False):
@@ -67,18 +44,6 @@ def test_compiled_programs_equal_numpy(opt_level, program):
     with guarded_arenas():
         program.check(ng.jit(lambda *arrays: program(*arrays), opt_level=opt_level)(*arguments))
     assert [argument.tobytes() for argument in arguments] == before
-
-
-@contextlib.contextmanager
-def as_if_large():
-    """Small nests get the kernels and the many tasks of large ones."""
-    with (
-        mock.patch.multiple(strategy, _WORK_WORTH_UNROLLING=0, _GAIN_WORTH_UNROLLING=4),
-        mock.patch.multiple(rows, TASK_WORK=1000, _BANDED_BYTES=0, _BANDED_LINE_BYTES=0),
-        mock.patch.object(rows, "_launch", rows._launch.__wrapped__),
-        mock.patch.object(widths, "_STREAMED_BYTES", 0),
-    ):
-        yield
 
 
 @settings(max_examples=EXAMPLES // 4)

@@ -18,7 +18,7 @@ from nbgraph.primitives import Input, Node, interpret
 from nbgraph.runtime import arena
 from nbgraph.runtime.compiler import plan_program
 from nbgraph.runtime.options import Options
-from property_tests.nest_interpreter import POISON, interpreting_nests
+from nbgraph.testing.interpreter import POISON, interpreting_nests
 from property_tests.stateful_graphs import WRITING, Built, matrix, recipes
 from tests.graphs import TrackingAllocator
 

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 
 import nbgraph as ng
-from property_tests.nest_interpreter import interpreting_nests
+from nbgraph import testing
+from nbgraph.testing.conditions import guarded_arenas
+from nbgraph.testing.interpreter import interpreting_nests
+from nbgraph.testing.strategies import programs_of
 from property_tests.programs import programs
-from property_tests.test_programs import guarded_arenas
-from property_tests.test_writing import DIFFERENTIABLE, WITH_BODIES, check_call, checking
-from property_tests.writing_programs import SMALL, writing_programs
+from property_tests.test_writing import DIFFERENTIABLE, check
 from tests.compare import assert_same_trees
 
 EXAMPLES = settings().max_examples
@@ -64,19 +65,15 @@ def test_a_loaded_graph_has_the_same_nests_and_bits(program):
 
 
 @settings(max_examples=EXAMPLES // 5)
-@given(program=writing_programs(5, SMALL, WITH_BODIES))
+@given(program=testing.programs(max_statements=5, calls=2))
 def test_a_loaded_trace_writes_what_numpy_writes(program):
-    with interpreting_nests(), checking(program) as function:
-        for carving, indices in program.calls[:2]:
-            original = ng.jit(function).compile(*carving.arrays()[1], *indices)
-            check_call(reloaded(original), function, carving, indices)
+    check(program, is_interpreted=True, is_saved=True)
 
 
 @settings(max_examples=EXAMPLES // 16)
-@given(program=writing_programs(5, SMALL, DIFFERENTIABLE, ["float64"]))
+@given(program=programs_of(DIFFERENTIABLE))
 def test_a_loaded_gradient_gives_the_same_bits(program):
-    with interpreting_nests(), checking(program) as function:
-        carving, indices = program.calls[0]
-        gradient = ng.value_and_grad(lambda *arguments: sum((x * x).sum() for x in function(*arguments)) + 0.0)
-        original = gradient.compile(*carving.arrays()[1], *indices)
-        assert_same_trees(*(each(*carving.arrays()[1], *indices) for each in (reloaded(original), original)))
+    with interpreting_nests():
+        gradient = ng.value_and_grad(lambda *arguments: sum((x * x).sum() for x in program.function(*arguments)) + 0.0)
+        original = gradient.compile(*program.arguments())
+        assert_same_trees(*(each(*program.arguments()) for each in (reloaded(original), original)))

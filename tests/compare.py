@@ -11,6 +11,7 @@ from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.primitives import Value, interpret
+from nbgraph.testing.doors import axis_order
 
 
 def noise(*shape, dtype=np.float64, seed=0):
@@ -38,12 +39,6 @@ def assert_same(got, want, *, exact=True, label=""):
     if want.dtype.kind == "f":
         zeros = (want == 0) & (got == 0)
         np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(want[zeros]), f"{label} signs of zero")
-
-
-def axis_order(array):
-    """From the outermost to the innermost, of the axes whose strides lead anywhere."""
-    axes = [axis for axis, extent in enumerate(array.shape) if extent > 1 and array.strides[axis] and array.size]
-    return sorted(axes, key=lambda axis: -abs(array.strides[axis]))
 
 
 def sharing(things):

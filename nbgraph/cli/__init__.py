@@ -1,4 +1,4 @@
-"""The `nbgraph` command. `parser` has its words, `commands` and `machine` do the work, and any failure ends here."""
+"""The `nbgraph` command. `parser` has its words, three modules do the work, and any failure ends here."""
 
 import os
 import signal
@@ -18,7 +18,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Gives the exit status. A failure is one line on the standard error."""
     try:
         command, arguments = parsed(words)
-        _write(command(**arguments))
+        for line in command(**arguments):
+            _write(line)
         return 0
     except UsageError as error:
         status, message = _MISUSED, error.args[0]
@@ -39,11 +40,11 @@ def main(words: Sequence[str] | None = None) -> int:
     return status
 
 
-def _write(lines: Sequence[str]) -> None:
+def _write(line: str) -> None:
     """A model's names may hold what would steer a terminal, or what it cannot show."""
-    text, encoding = "".join(f"{one_line(line)}\n" for line in lines), sys.stdout.encoding
+    encoding = sys.stdout.encoding
     try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+        print(one_line(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
         error.filename = "the output"

@@ -3,14 +3,14 @@
 import argparse
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nbgraph.cli import commands, machine
+from nbgraph.cli import commands, fuzzing, machine
 from nbgraph.errors import ArgumentError
 
-Command = Callable[..., Sequence[str]]
+Command = Callable[..., Iterable[str]]
 """It takes its arguments by keyword, and gives the lines to print."""
 
 
@@ -51,6 +51,7 @@ def _parser() -> _Parser:
     bench = add("bench", commands.bench, "time a model")
     cache = add("cache", machine.cache, "show the size and the limit of the kernel cache, or clear it")
     add("info", machine.info, "show the versions and the hardware")
+    fuzz = add("fuzz", fuzzing.fuzz, "compare random programs with NumPy, and shrink those that fail")
 
     for each in (run, inspect, bench):
         each.add_argument("path", metavar="MODEL", type=Path, help="a file from fn.save, or an ONNX model")
@@ -71,9 +72,31 @@ def _parser() -> _Parser:
     )
     inspect.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
     inspect.add_argument("--html", metavar="FILE", type=_destination, help="also write the plan as a page")
-    bench.add_argument("--seconds", type=_seconds, default=2.0, help="for how long to call it (default: 2)")
+    bench.add_argument("--seconds", type=_duration, default=2.0, help="for how long to call it (default: 2)")
     cache.add_argument("action", nargs="?", choices=["size", "clear"], default="size")
+    for flag, default, meaning in (
+        ("--interpreted", 10_000, "programs that are planned, and run by an interpreter"),
+        ("--compiled", 200, "programs that run as machine code"),
+        ("--seed", 0, "the number of the first program of each kind"),
+    ):
+        fuzz.add_argument(flag, metavar="N", type=_count, default=default, help=f"{meaning} (default: {default})")
+    fuzz.add_argument("--workers", metavar="N", type=_count, default=0, help="processes (default: one for each core)")
+    fuzz.add_argument("--minutes", type=_duration, default=math.inf, help="start no more programs after this time")
+    fuzz.add_argument("--folder", type=_folder, default="fuzz-failures", help="for scripts (default: fuzz-failures)")
     return parser
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]([,_]?[0-9]){0,11}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number like 0 or 20000")
+    return int(text.replace(",", ""))
+
+
+def _folder(text: str) -> Path:
+    path = Path(text)
+    if not (path if path.exists() else path.parent).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is no folder, and none can be made there")
+    return path
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -82,7 +105,7 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     return found[1], tuple(map(int, re.findall("[0-9]+", found[2] or "")))
 
 
-def _seconds(text: str) -> float:
+def _duration(text: str) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or math.isinf(float(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number like 2 or 0.5")
     return float(text)

@@ -112,7 +112,7 @@ def test_info_names_the_versions_and_the_hardware(nbgraph, monkeypatch):
 
 def test_words_that_make_no_command_are_one_line(nbgraph):
     misuses = {
-        "": "required: {run,inspect,bench,cache,info}",
+        "": "required: {run,inspect,bench,cache,info,fuzz}",
         "walk": "invalid choice: 'walk'",
         "run": "required: MODEL. See: nbgraph run --help",
         "run graph.ng --out a.npz": "unrecognized arguments: --out",

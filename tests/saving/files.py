@@ -5,7 +5,7 @@ import json
 import zipfile
 
 import nbgraph as ng
-from property_tests.nest_interpreter import interpreting_nests
+from nbgraph.testing.interpreter import interpreting_nests
 from tests.saving.samples import FOLDER
 
 

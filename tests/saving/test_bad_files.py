@@ -18,7 +18,7 @@ from hypothesis import settings
 import nbgraph as ng
 from nbgraph.primitives import Window
 from nbgraph.saving import guard
-from property_tests.nest_interpreter import interpreting_nests
+from nbgraph.testing.interpreter import interpreting_nests
 from tests.saving.files import document_of, edited, members_of, write
 from tests.saving.samples import FOLDER, SAMPLES
 

@@ -1,19 +1,13 @@
 """A small part of a program's work gets kernels that serve any extent."""
 
-import dataclasses
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import nbgraph as ng
 from nbgraph.backends.cpu import kernels
 from nbgraph.backends.cpu.strategy.minor import Minor
+from nbgraph.testing.conditions import all_loose
 from tests.backends.cpu.test_products import layer, whole
-
-
-def all_loose():
-    return mock.patch.object(Minor, "loosened", lambda self, nest: dataclasses.replace(nest, is_loose=True))
 
 
 def attention(x, w):

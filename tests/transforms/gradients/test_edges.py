@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
+from nbgraph.testing.interpreter import interpreting_nests
 from tests.compare import assert_same, interpreted, noise
 
 nan, inf = np.nan, np.inf
@@ -90,3 +91,21 @@ def test_a_singular_matrix_is_an_error_for_the_gradient_of_its_determinant():
 def test_a_float32_function_is_differentiated_in_float32():
     x = noise(5, dtype=np.float32)
     assert_same(interpreted(ng.grad(lambda v: np.log2(v * v).mean()), x), 0.4 / x / np.float32(np.log(2)), exact=False)
+
+
+def windows_of(x):
+    return np.lib.stride_tricks.sliding_window_view(x, 3)
+
+
+@pytest.mark.parametrize(
+    ("function", "counts"),
+    [
+        (windows_of, [1, 2, 3, 3, 2, 1]),
+        (lambda x: windows_of(x)[np.array([1, 0, 1, 3])], [1, 3, 3, 3, 1, 1]),
+        (lambda x: windows_of(x).T[np.array([2, 1])], [0, 1, 2, 2, 2, 1]),
+        (lambda x: 2 * ng.ops.avg_pool2d(x.reshape(1, 1, 2, 3), (1, 2), 1), [1, 2, 1, 1, 2, 1]),
+    ],
+)
+def test_the_gradient_of_overlapping_windows_gives_threads_no_element_to_race_for(function, counts):
+    with interpreting_nests():  # which proves the rows of each kernel independent
+        assert ng.grad(lambda x: function(x).sum())(np.ones(6)).tolist() == counts

@@ -1,0 +1,105 @@
+"""A long run of random trials, in worker processes that are replaced when they crash, hang or have worked for long."""
+
+import collections
+import heapq
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from nbgraph.testing.worker import Batch, Examination, Failure, Outcome, death_of, serve
+
+_BATCH = {True: 250, False: 10}
+"""Interpreted and compiled programs that take a few seconds."""
+_BATCHES_IN_A_LIFE = 100
+_MOST_FAILURES = 20
+
+Job = Batch | Examination
+
+
+class _Worker:
+    def __init__(self, cache: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        self.current, self.jobs = context.Array("q", [-1, 0], lock=False), list[Job]()
+        self.process = context.Process(target=serve, args=(theirs, self.current, cache))
+        self.process.start()
+        theirs.close()
+
+    def start(self, job: Job) -> None:
+        self.jobs.append(job)
+        self.connection.send(job)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+
+class Campaign:
+    """A program follows from its seed alone. `outcomes` is by whether they are interpreted, and always up to date."""
+
+    def __init__(self, interpreted: range, compiled: range, folder: Path) -> None:
+        self.outcomes = {True: Outcome(), False: Outcome()}
+        self._folder = folder
+        batches = heapq.merge(_batches(True, interpreted), _batches(False, compiled))
+        self._jobs = collections.deque[Job](batch for _, batch in batches)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for outcome in self.outcomes.values() for failure in outcome.failures]
+
+    def run(self, workers: int, seconds: float, progress: Callable[[], None]) -> None:
+        """It starts no more trials after this time, or after many failures."""
+        deadline, busy, idle = time.monotonic() + seconds, list[_Worker](), list[_Worker]()
+        with tempfile.TemporaryDirectory(prefix="nbgraph-fuzz-") as cache:
+            try:
+                while self._jobs or busy:
+                    while self._jobs and len(busy) < workers:
+                        job = self._jobs.popleft()
+                        is_over = time.monotonic() > deadline or len(self.failures) >= _MOST_FAILURES
+                        if isinstance(job, Examination) or not is_over:
+                            busy.append(idle.pop() if idle else _Worker(cache))
+                            busy[-1].start(job)
+                    ready = wait([worker.connection for worker in busy]) if busy else []
+                    for worker in [each for each in busy if each.connection in ready]:
+                        if self._collect(worker) and len(worker.jobs) < _BATCHES_IN_A_LIFE:
+                            idle.append(worker)
+                        else:
+                            worker.stop()
+                        busy.remove(worker)
+                    progress()
+            finally:
+                for worker in (*busy, *idle):
+                    worker.stop()
+
+    def _collect(self, worker: _Worker) -> bool:
+        """Whether the worker is still alive. If not, the rest of its batch is run again."""
+        job = worker.jobs[-1]
+        try:
+            outcome, is_alive = worker.connection.recv(), True
+        except (EOFError, ConnectionError):
+            worker.process.join()
+            (seed, attempt), is_alive = worker.current, False
+            if isinstance(job, Examination):
+                return False
+            if seed not in job.seeds:
+                raise ChildProcessError(f"A worker could not start. {death_of(worker.process)}") from None
+            outcome = Outcome(failures=[Failure(job.is_interpreted, seed, attempt, death_of(worker.process))])
+            self._jobs.appendleft(Batch(job.is_interpreted, [each for each in job.seeds if each != seed]))
+        if isinstance(job, Batch):
+            total = self.outcomes[job.is_interpreted]
+            total.coverage.merge(outcome.coverage)
+            total.unjudged += outcome.unjudged
+            for failure in outcome.failures[: max(_MOST_FAILURES - len(self.failures), 0)]:
+                total.failures.append(failure)
+                self._jobs.appendleft(Examination(failure, self._folder))
+        return is_alive
+
+
+def _batches(is_interpreted: bool, seeds: range) -> Iterator[tuple[tuple[float, bool], Batch]]:
+    """Each with how far it is through its kind, so that both kinds advance together."""
+    for start in range(0, len(seeds), size := _BATCH[is_interpreted]):
+        yield (start / len(seeds), is_interpreted), Batch(is_interpreted, seeds[start : start + size])

@@ -1,0 +1,172 @@
+"""What a campaign's worker processes do: run the trials of some seeds, or shrink the one that has failed."""
+
+import contextlib
+import faulthandler
+import gc
+import itertools
+import multiprocessing
+import os
+import signal
+import time
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nbgraph.testing.coverage import Coverage, Reach
+from nbgraph.testing.shrinking import shrunk
+from nbgraph.testing.trials import Trial, random_trial
+from nbgraph.testing.writer import Program
+
+MOST_SECONDS = 120
+"""A trial that takes longer has hung."""
+
+_SHRINKING_SECONDS = 60
+
+
+class Failure(NamedTuple):
+    is_interpreted: bool
+    seed: int
+    attempt: int  # how many of the seed's programs could not be judged before this one
+    message: str
+
+    @property
+    def name(self) -> str:
+        return f"{'interpreted' if self.is_interpreted else 'compiled'}_{self.seed}.py"
+
+
+@dataclass
+class Outcome:
+    coverage: Coverage = field(default_factory=Coverage)  # of the programs that passed
+    unjudged: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+
+class Batch(NamedTuple):
+    is_interpreted: bool
+    seeds: Sequence[int]
+
+    def run(self, current: Any) -> Outcome:
+        """`current` is shared memory, from which the supervisor learns what a dead worker was doing."""
+        outcome = Outcome()
+        for seed in self.seeds:
+            for attempt in itertools.count():
+                current[:] = seed, attempt
+                signal.alarm(MOST_SECONDS)
+                try:
+                    trial, program = drawn(self.is_interpreted, seed, attempt)
+                    with (reach := Reach()).watching():
+                        is_judged = trial.run(program)
+                except Exception as error:
+                    outcome.failures.append(Failure(self.is_interpreted, seed, attempt, _described(error)))
+                    break
+                if is_judged:
+                    reach.features.update(_settings(trial))
+                    outcome.coverage.add(reach)
+                    break
+                outcome.unjudged += 1
+        signal.alarm(0)
+        return outcome
+
+
+class Examination(NamedTuple):
+    failure: Failure
+    folder: Path
+
+    def run(self, current: Any) -> Outcome:
+        """Writes its script at once, and again whenever it has become shorter."""
+        trial, program = drawn(*self.failure[:3])
+        self._write(trial, program, self.failure.message)
+        if not trial.is_interpreted:  # so that each child need not import Numba
+            Trial().check(lambda x: [x + 1], lambda: [np.ones(3)])
+        if (verdict := _verdict(trial, program)) is None:
+            self._write(trial, program, f"{self.failure.message}\nIt failed after other programs, but not by itself.")
+            return Outcome()
+        deadline, latest = time.monotonic() + _SHRINKING_SECONDS, [verdict]
+
+        def fails(trial: Trial, program: Program) -> bool:
+            if time.monotonic() > deadline or not _is_valid(program):
+                return False
+            latest[0] = _verdict(trial, program) or _Verdict("", "")
+            return latest[0].kind == verdict.kind
+
+        for smaller in shrunk(trial, program, fails):
+            self._write(*smaller, latest[0].message)
+        return Outcome()
+
+    def _write(self, trial: Trial, program: Program, message: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        comment = "".join(f"# {line}\n" for line in message.splitlines())
+        (self.folder / self.failure.name).write_text(comment + trial.script(program), "utf-8")
+
+
+def serve(connection: Connection, current: Any, cache: str) -> None:
+    """Its kernels stay out of the user's cache. Ctrl-C is for the supervisor, and a warning is a failure."""
+    os.environ["NBGRAPH_CACHE_DIR"] = cache
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.filterwarnings("error", category=RuntimeWarning)
+    faulthandler.enable()
+    gc.disable()  # it would walk the graphs of each trial several times
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(connection.recv().run(current))
+            gc.collect()
+
+
+def drawn(is_interpreted: bool, seed: int, attempt: int = 0) -> tuple[Trial, Program]:
+    return random_trial(Random(f"{is_interpreted} {seed} {attempt}"), is_interpreted=is_interpreted)
+
+
+def death_of(process: Any) -> str:
+    if process.exitcode == -signal.SIGALRM:
+        return f"It hung for {MOST_SECONDS} s."
+    return f"The process died: {signal.strsignal(-code) if (code := process.exitcode) < 0 else f'status {code}'}."
+
+
+class _Verdict(NamedTuple):
+    kind: str  # what two failures must share to be the same
+    message: str
+
+
+def _verdict(trial: Trial, program: Program) -> _Verdict | None:
+    """In a child process, which may crash or hang."""
+    context = multiprocessing.get_context("fork")
+    receiving, sending = context.Pipe(duplex=False)
+
+    def judge() -> None:
+        faulthandler.disable()
+        signal.alarm(MOST_SECONDS)
+        try:
+            trial.run(program)
+        except Exception as error:
+            frames = [x for x in traceback.extract_tb(error.__traceback__) if x.name != "require"]
+            sending.send(_Verdict(f"{type(error)} {frames[-1].filename} {frames[-1].name}", _described(error)))
+
+    with receiving, sending:
+        (child := context.Process(target=judge)).start()
+        child.join()
+        return _Verdict(*[death_of(child)] * 2) if child.exitcode else receiving.recv() if receiving.poll() else None
+
+
+def _is_valid(program: Program) -> bool:
+    with contextlib.suppress(Exception):
+        program._run()
+        return True
+    return False
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:1000]
+
+
+def _settings(trial: Trial) -> Iterator[tuple[str, str]]:
+    yield "doors", trial.door.replace("_", " ")
+    for name, value in trial.changes.items():
+        if name not in ("is_interpreted", "door", "sources"):
+            yield "options", name.removeprefix("is_") if value is True else f"{name}={value}"

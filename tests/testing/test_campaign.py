@@ -1,0 +1,79 @@
+"""`nbgraph fuzz` finds a planted fault, outlives it, and leaves a short script that shows it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from nbgraph.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+PLANTED = """
+import os, runpy, signal, sys
+from nbgraph.cli import main
+from nbgraph.testing import interpreter, worker
+
+def drawn(is_interpreted, seed, attempt=0, right=worker.drawn):
+    os.environ["SEED"] = str(seed)
+    return right(is_interpreted, seed, attempt)
+
+def apply(op, operands, right=interpreter._apply):
+    value = right(op, operands)
+    if os.environ.get("SEED", "1") == "1":
+        {fault}
+    return value
+
+worker.drawn, interpreter._apply = drawn, apply  # a spawned worker imports this file too
+
+if __name__ == "__main__":
+    runpy.run_path(sys.argv[1]) if sys.argv[1].endswith(".py") else sys.exit(main(sys.argv[1:]))
+"""
+
+
+def python(folder, *words):
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    return subprocess.run([sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("value = (value + 1).astype(value.dtype)", "AssertionError"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "The process died: Killed"),
+    ],
+    ids=["wrong answer", "crash"],
+)
+def test_a_fault_is_found_and_shrunk_and_the_rest_still_runs(tmp_path, fault, message):
+    (tmp_path / "planted.py").write_text(PLANTED.format(fault=fault))
+    done = python(tmp_path, "planted.py", "fuzz", "--interpreted=3", "--compiled=0", "--workers=1")
+    assert done.returncode == 1 and "Some programs failed" in done.stderr
+    assert "2 of 3 programs passed and 1 failed" in done.stdout and message in done.stdout
+
+    (script,) = (tmp_path / "fuzz-failures").iterdir()
+    body = script.read_text().split("def program")[1].split("\n\n")[0]
+    assert message in script.read_text() and len(body) < 150 and len(body.splitlines()) <= 3
+    assert python(tmp_path, "planted.py", script).returncode != 0
+    assert python(tmp_path, script).returncode == 0
+
+
+def test_a_clean_run_reports_what_it_reached_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["fuzz", "--interpreted=20", "--compiled=1", "--workers=2"]) == 0
+    report = capsys.readouterr().out
+    assert "interpreted: 20 of 20 programs passed and 0 failed" in report and "compiled: 1 of 1" in report
+    assert all(f"  {topic}: " in report for topic in ("primitives", "functions", "dtypes", "layouts", "kernels"))
+    assert "Missed: " in report and not list(tmp_path.iterdir())
+
+
+def test_it_stops_when_its_time_is_up(capsys):
+    assert main(["fuzz", "--interpreted=1,000,000", "--minutes=0"]) == 0
+    assert "0 of 1,000,000 programs passed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flag", ["--interpreted=-1", "--compiled=1e3", "--minutes=x", f"--folder={__file__}"])
+def test_a_bad_flag_is_named(flag, capsys):
+    assert main(["fuzz", flag]) == 2
+    assert flag.split("=")[0] in capsys.readouterr().err
