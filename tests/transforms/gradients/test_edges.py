@@ -109,3 +109,10 @@ def windows_of(x):
 def test_the_gradient_of_overlapping_windows_gives_threads_no_element_to_race_for(function, counts):
     with interpreting_nests():  # which proves the rows of each kernel independent
         assert ng.grad(lambda x: function(x).sum())(np.ones(6)).tolist() == counts
+
+
+def test_a_gradient_that_waits_for_shapes_may_bring_the_only_loop():
+    graph = ng.Graph()
+    x = graph.input("x", (None,), "float64")
+    gradient = ng.gradients(np.maximum.accumulate(x).sum(), x)
+    assert graph.compile(gradient)(np.array([1.0, 3.0, 2.0])).tolist() == [1, 2, 0]
