@@ -115,6 +115,10 @@ class Handle:
     def _read_only(self) -> "Handle":
         return self
 
+    def _reshaped_from(self, user: str, source: "Handle") -> "Handle":
+        """This is a view or a copy, according to how the source lies."""
+        return self
+
     def _shares_memory(self, test: Callable[..., bool], other: "Handle") -> bool:
         raise UnsupportedError(f"{test.__name__}: {self!r} is a pure value. Ask the compiled function's overlap().")
 

@@ -20,7 +20,7 @@ from nbgraph.testing.writer.guards import HELPERS
 _STATEMENTS = 3
 _MOST_INTERPRETED_ELEMENTS = 4000
 
-_REFUSALS = re.compile("depends on the data, but this one follows from a host_call")
+_REFUSALS = re.compile("depends on the data, but this one follows from a host_call|now a view and now a copy")
 """Limits that the manual states, and that the writer of programs does not avoid."""
 
 

@@ -83,17 +83,22 @@ class Kind(NamedTuple):
     type: Type
     form: Literal["number", "scalar", "array"]  # a number is Python's, and so weakly typed
     order: Order = ()
+    is_sure: bool = True  # that it always lies densely in that order
 
     @classmethod
     def of(cls, leaf: Any) -> "Kind":
         if isinstance(leaf, Handle):
-            order = common_order([leaf._layout]) if type(leaf) is Tracer else c_order(leaf.shape)
-            return cls(Type(leaf.shape, leaf.dtype), "scalar" if leaf._is_scalar else "array", order)
+            kind = cls(Type(leaf.shape, leaf.dtype), "scalar" if leaf._is_scalar else "array", c_order(leaf.shape))
+            return kind._at(leaf._layout, leaf._cell.has_sure_layout) if type(leaf) is Tracer else kind
         if isinstance(leaf, np.ndarray):
-            return cls(Type(leaf.shape, native(leaf.dtype)), "array", common_order([Layout.of(leaf)]))
+            return cls(Type(leaf.shape, native(leaf.dtype)), "array")._at(Layout.of(leaf), True)
         value = sample(leaf)
         is_weak = type(value) in _NUMBERS
         return cls(Type((), np.result_type(type(value) if is_weak else value)), "number" if is_weak else "scalar")
+
+    def _at(self, layout: Layout, is_sure: bool) -> "Kind":
+        order = common_order([layout])
+        return self._replace(order=order, is_sure=is_sure and layout.select_axes(order).is_contiguous)
 
     def __str__(self) -> str:
         return f"a Python {type(self._zero).__name__}" if self.form == "number" else str(self.type)
@@ -114,11 +119,15 @@ class Kind(NamedTuple):
         if any(kind.type.dtype != dtype for kind in (typed[-1:] if may_widen else typed)):
             raise DTypeError(f"{complaint} Give both one dtype, with astype.")
         shape = tuple(b if a is None else a for a, b in extents)
-        return (typed[-1] if typed else self)._replace(type=Type(shape, dtype))
+        ours, theirs = ([axis for axis in kind.order if shape[axis] != 1] for kind in (self, other))
+        is_sure = self.is_sure and other.is_sure and ours == theirs
+        return (typed[-1] if typed else self)._replace(type=Type(shape, dtype), is_sure=is_sure)
 
     def held_by(self, builder: Builder, value: Value) -> Any:
         """What the user's code gets for a value of this kind."""
         handle = builder._handle(value, self.order)
+        if type(handle) is Tracer:
+            handle._cell.has_sure_layout = self.is_sure
         if self.form == "number":
             return WeakScalar(handle._as_scalar())
         return handle._as_scalar() if self.form == "scalar" else handle

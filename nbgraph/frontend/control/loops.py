@@ -164,7 +164,8 @@ class _Scan:
     def _row(self, scope: Scope, name: str, x: Handle) -> Any:
         whole = Kind.of(x)
         form: Any = "number" if isinstance(self._xs.leaves[name], range) else "array" if x.ndim > 1 else "scalar"
-        kind = Kind(Type(x.shape[1:], x.dtype), form, tuple(axis - 1 for axis in whole.order if axis))
+        order = tuple(axis - 1 for axis in whole.order if axis)
+        kind = Kind(Type(x.shape[1:], x.dtype), form, order, whole.is_sure and whole.order[0] == 0)
         value, facts = scope.placeholder(kind.type, x._value), self._builder._facts
         if x.dtype.kind in "iu":
             facts.promise(value, *facts.interval(x._value))

@@ -79,7 +79,7 @@ def entangle(user: str, results: Mapping[str, Any], outcomes: Collection[State])
         f"A result of {located(user)} may share memory with another array, which only a call decides. One of the two "
         "is written to, and the other is an argument or is used afterwards. Take a .copy() of the result.",
     )
-    twins = results[next(iter(cells))]._builder.twins
+    trace = results[next(iter(cells))]._builder
     for a, b in pairs:
         if a is not None:
-            twins.setdefault(a, {})[b] = twins.setdefault(b, {})[a] = refusal
+            trace.make_twins(a, b, refusal)

@@ -88,7 +88,7 @@ def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None
     items = [-1 if extent is None else extent for extent in shape] if isinstance(shape, tuple | list) else shape
     if _is_fortran("reshape", a, order):
         return transpose(reshape(transpose(a), integers("reshape", "a shape in Fortran order", items)[::-1]))
-    return to_shape(Reshape, "reshape", a, items)._scalar_if(a)
+    return to_shape(Reshape, "reshape", a, items)._reshaped_from("reshape", a)._scalar_if(a)
 
 
 def _as_it_lies(user: str, a: Handle) -> tuple[int, ...]:
@@ -108,7 +108,7 @@ def ravel(a: Handle, order: str | None = "C") -> Handle:
     if order == "K":
         return ravel(transpose(a, _as_it_lies("ravel", a)))
     is_view = a._lies_in("F" if _is_fortran("ravel", a, order) else "C")
-    return reshape(a, -1, order) if is_view else flatten(a, order)
+    return reshape(a, -1, order) if is_view else flatten(a, order)._reshaped_from("ravel", a)
 
 
 @implements(np.transpose)

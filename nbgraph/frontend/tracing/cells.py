@@ -27,12 +27,13 @@ class Shift(NamedTuple):
 class Cell:
     """`value` has the contents, as NumPy would have them at `layout`. Views count bytes as that layout does."""
 
-    __slots__ = ("birth", "doubt", "layout", "refusal", "value", "version")
+    __slots__ = ("birth", "doubt", "has_sure_layout", "layout", "refusal", "value", "version")
 
     def __init__(self, value: Value, layout: Layout) -> None:
         self.value, self.layout, self.version = value, layout, 0
         self.refusal: Callable[[], Error] | None = None  # why it cannot be written to
         self.doubt: Callable[[], Error] | None = None  # why it cannot be read
+        self.has_sure_layout = True  # or in Python it may lie otherwise on some turns of a loop, or after some branches
         self.birth = next_id()
 
     @property

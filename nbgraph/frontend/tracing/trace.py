@@ -147,6 +147,10 @@ class Trace(Builder):
     def _input(self, array: AnyArray) -> Value:
         return self._emit(Input(Type(array.shape, computed_as(array.dtype, "An array")), layout=layout_of(array)))
 
+    def make_twins(self, a: Cell, b: Cell, error: Callable[[], Error]) -> None:
+        """A write to either spoils the other."""
+        self.twins.setdefault(a, {})[b] = self.twins.setdefault(b, {})[a] = error
+
     def will_write(self, cell: Cell) -> None:
         for twin, error in self.twins.get(cell, {}).items():
             self.spoil(twin, error)

@@ -1,5 +1,6 @@
 """What `jit` hands to a function in place of an array. It knows where NumPy would have each element."""
 
+import functools
 import operator
 import sys
 import weakref
@@ -248,6 +249,20 @@ class Tracer(Array, Padding):
 
     def _read_only(self) -> Handle:
         return self._view(self._layout, self._value, writeable=False)
+
+    def _reshaped_from(self, user: str, source: Handle) -> Handle:
+        assert isinstance(source, Tracer)
+        if source._cell.has_sure_layout or self._layout.size < 2:
+            return self
+        twin = Tracer.new(self._builder, self._value, self._axis_order())
+        twin._cell.has_sure_layout = False
+        refusal = functools.partial(
+            UnsupportedError,
+            f"{user} is given an array from a loop or a branch, which does not always lie alike, so that NumPy would "
+            "give now a view and now a copy. One of the two is then written to. Take a .copy() of the array first.",
+        )
+        self._builder.make_twins(twin._cell, source._cell, refusal)
+        return twin
 
     def _shares_memory(self, test: Callable[..., bool], other: Handle) -> bool:
         assert isinstance(other, Tracer)

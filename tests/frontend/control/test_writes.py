@@ -396,3 +396,32 @@ def test_a_body_sees_its_writes_through_an_overlapping_argument():
         ours, theirs = noise(10), noise(10)
         got = compiled(ours[:5], ours[shift : shift + 5])
         assert_same_trees((got, ours), (program(theirs[:5], theirs[shift : shift + 5]), theirs))
+
+
+def add_through_a_reshape(x, flat):
+    flat(x)[1] += 10
+    return x
+
+
+@pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, flat: ng.scan(lambda c, _: (add_through_a_reshape(c, flat).T + 1, None), x + 1, length=3)[0],
+        lambda x, flat: add_through_a_reshape(ng.cond(x[0, 0] > 0, lambda: x + 1, lambda: x.T + 1), flat),
+        lambda x, flat: add_through_a_reshape(ng.cond(x[0, 0] > 0, lambda: x.T + 1, lambda: x + 1), flat),
+    ],
+)
+def test_a_write_through_a_reshape_that_is_only_sometimes_a_view_is_refused(function, flat):
+    with pytest.raises(ng.UnsupportedError, match=r"now a view and now a copy"):
+        ng.jit(function)(np.arange(4).reshape(2, 2), flat)
+
+
+def test_a_write_through_a_reshaped_row_reaches_xs_if_that_is_dense():
+    def function(xs):
+        return ng.scan(lambda c, row: (c + add_through_a_reshape(row, np.ravel).sum(), None), 0, xs)[0]
+
+    xs = np.arange(8).reshape(2, 2, 2)
+    assert ng.jit(function)(xs) == 48 and xs[:, 0, 1].tolist() == [11, 15]
+    with pytest.raises(ng.UnsupportedError, match="now a view and now a copy"):
+        ng.jit(function)(xs.transpose(1, 0, 2))
