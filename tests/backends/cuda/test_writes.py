@@ -217,3 +217,19 @@ def test_sorting_and_factorising_are_host_steps():
         return np.linalg.solve(a + 9 * np.eye(3), b)[np.argsort(a[0])]
 
     assert_writes_like(jit(function), function, noise(3, 3), noise(3, seed=1), exact=False)
+
+
+def test_host_arrays_of_the_other_byte_order_are_read_and_written():
+    def function(x, y):
+        x[1:] += y[:-1]
+        return x * 2
+
+    for dtype in (">f8", ">f4", ">i2"):
+        ours, theirs = (noise(9, dtype=dtype) for _ in range(2))
+        assert_same(jit(function)(ours[:6], ours[3:]), function(theirs[:6], theirs[3:]))
+        assert ours.tobytes() == theirs.tobytes()
+
+    graph, state, out = ng.Graph(), np.arange(4, dtype=">f4"), np.zeros(4, ">f4")
+    total = ops.add_update(graph.shared(state), graph.input("x", 4, "float32"))
+    graph.compile(total * 2, device="cuda")(ng.to_device(state), out=out)
+    assert (state.tolist(), out.tolist()) == ([0, 2, 4, 6], [0, 4, 8, 12])
