@@ -59,8 +59,8 @@ def require_frozen_layouts(names: Sequence[str], frozen: Sequence[Layout], given
             parts = zip(Layout._fields, old, new, strict=True)
             what = next(f"{part} {wanted}, not {found}" for part, wanted, found in parts if wanted != found)
             raise ShapeError(
-                f"The function is frozen with {name!r} of {what}. Give it an array like that, as np.ascontiguousarray "
-                "may make one, or compile with record_level=1."
+                f"The function is frozen with {name!r} of {what}. Give it an array like that, as "
+                f"np.ascontiguousarray(array, '{old.dtype}') may make one, or compile with record_level=1."
             )
 
 
