@@ -14,13 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
+from llvmlite.binding import ffi, newpassmanagers
 
 from nbgraph.backends.cpu.target import Target, host_target
 from nbgraph.errors import InternalError
 from nbgraph.shields import checkpoint
 
 _MOST_THREADS = 8  # the one that writes the sources cannot keep more busy
+_LIBRARIES_OF_A_LINKER = 256
 
 _library_numbers = itertools.count()
 _idle_machines: collections.defaultdict[Target, list[Any]] = collections.defaultdict(list)
@@ -54,6 +55,12 @@ def _unlocked(function: Any) -> Any:
     return getattr(function, "_cfn", function)
 
 
+def _dispose(passes: Any) -> None:
+    """llvmlite never frees a pass manager, since another of its base classes hides the method that would."""
+    newpassmanagers.NewPassManager._dispose(passes)
+    passes.detach()
+
+
 def _optimised(source: str, target: Target, machine: Any) -> Any:
     """Our loops arrive vectorised and unrolled, and what is inlined is decided. So each function is simplified once.
 
@@ -71,10 +78,13 @@ def _optimised(source: str, target: Target, machine: Any) -> Any:
     across.add_ipsccp_pass()  # constant arguments move into their functions
     across.add_dead_arg_elimination_pass()
     across.run(module, new_builder())
+    _dispose(across)
     for function in module.functions:
         if not function.is_declaration:
-            passes = new_builder()
-            _unlocked(ffi.lib.LLVMPY_RunNewFunctionPassManager)(passes.getFunctionPassManager(), function, passes)
+            builder = new_builder()
+            passes = builder.getFunctionPassManager()
+            _unlocked(ffi.lib.LLVMPY_RunNewFunctionPassManager)(passes, function, builder)
+            _dispose(passes)
     return module
 
 
@@ -113,8 +123,9 @@ def object_codes(sources: Iterable[str], target: Target, threads: int) -> Genera
             pool.shutdown(cancel_futures=True)
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """One keeps 9 KB of every library that it has ever linked, so a new one takes over from time to time."""
     return llvm.create_lljit_compiler(_new_machine(host_target()))
 
 
@@ -134,7 +145,9 @@ class Library:
             builder.export_symbol(name)
         for name, address in imports.items():
             builder.import_symbol(name, address)
-        self._tracker = builder.link(_linker(), f"nbgraph{next(_library_numbers)}")
+        number = next(_library_numbers)
+        self._tracker = builder.link(linker := _linker(number // _LIBRARIES_OF_A_LINKER), f"nbgraph{number}")
+        self._tracker.linker = linker  # which must outlive it
         # It may die at any moment and on any thread, so the next link, which has a shield, frees its code.
         weakref.finalize(self, _unused_trackers.append, self._tracker).atexit = False
 

@@ -1,5 +1,6 @@
 """Several modules are compiled at once."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import nbgraph as ng
 from bench.workloads import WORKLOADS
+from nbgraph.backends.cpu import toolchain
 from nbgraph.backends.cpu.kernels import source_of
 from nbgraph.backends.cpu.strategy import launch_of
 from nbgraph.backends.cpu.target import host_target
@@ -32,6 +34,25 @@ def codes(sources):
 def test_threads_give_the_same_code_in_the_same_order(sources, codes):
     assert len(set(codes)) > 2
     assert list(object_codes(sources * 3, host_target(), threads=8)) == codes * 3
+
+
+def allocated_bytes():
+    class Statistics(ctypes.Structure):
+        _fields_ = (("others", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("more", ctypes.c_size_t * 2))
+
+    return ctypes.CFUNCTYPE(Statistics)(("mallinfo2", ctypes.CDLL(None)))().in_use
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="asks glibc's allocator")
+def test_a_kernel_that_is_dropped_leaves_only_what_llvmlite_cannot_free(monkeypatch):
+    """That is 3 KB. Its pass managers would be 30 more, and its place in the linker 9."""
+    monkeypatch.setattr(toolchain, "_LIBRARIES_OF_A_LINKER", 2)
+    marks = []
+    for _ in range(2):
+        for _ in range(20):
+            toolchain.Library(object_code("define i32 @kernel() { ret i32 0 }", host_target()), ("kernel",))
+        marks.append(allocated_bytes())
+    assert marks[1] - marks[0] < 20 * 6000
 
 
 def test_the_caller_compiles_if_no_thread_can_start(sources, codes, monkeypatch):
