@@ -19,6 +19,8 @@ from nbgraph.backends.cpu.native.structs import Integer, Link, Struct, Table
 from nbgraph.backends.cpu.toolchain import Library
 
 SMALLEST_BLOCK = 256 * 1024
+STALE_AFTER = 256
+"""A block that has been passed over for so many leases goes, when one of another size has to be allocated."""
 
 _GET_BUFFER_SLOT, _DEALLOCATE_SLOT = 1, 52
 _SEALED_TYPE = 1 << 7 | 1 << 8  # Python code can neither call it nor change it
@@ -40,6 +42,7 @@ class Block(Struct):
     newer: Link["Block"] = Link()
     nbytes = Integer()
     owner = Link(Object)
+    leases = Integer()  # how many the process had begun when it came into stock
 
     @property
     def data(self) -> Pointer:
@@ -47,7 +50,7 @@ class Block(Struct):
 
 
 class Ring(Block):
-    """Closes the ring: `older` is the newest block, `newer` the oldest, and `nbytes` their total."""
+    """Closes the ring: `older` is the newest block, `newer` the oldest, and the counts are totals."""
 
     limit = Integer()
     lease_type = Link(Object)
@@ -57,7 +60,7 @@ class Ring(Block):
         return cls.of(code.symbol("stock"))
 
     def add(self, block: Block) -> None:
-        block.older, block.newer = self.older, self
+        block.older, block.newer, block.leases = self.older, self, self.leases
         self.older.newer = block
         self.older = block
         self.nbytes += block.nbytes
@@ -65,6 +68,10 @@ class Ring(Block):
     def remove(self, block: Block) -> None:
         block.older.newer, block.newer.older = block.newer, block.older
         self.nbytes -= block.nbytes
+
+    def drop_oldest(self) -> None:
+        self.remove(oldest := self.newer)
+        oldest.owner.release()
 
 
 class Lease(Object):
@@ -75,6 +82,7 @@ class Lease(Object):
 def _take_block(code: Code, nbytes: Vector) -> Block:
     """The newest block of this size, as the likeliest to be in the processor's cache, or else a fresh one."""
     ring = Ring.linked(code)
+    ring.leases += 1
     cursor: Variable[Pointer] = Variable(ring.older)
     with code.forever() as search:
         block = Block.of(cursor.value)
@@ -83,6 +91,9 @@ def _take_block(code: Code, nbytes: Vector) -> Block:
             ring.remove(block)
             code.finish(block)
         cursor.value = block.older
+    with code.forever() as sweeping:
+        sweeping.leave_if(ring.leases - ring.newer.leases <= STALE_AFTER)  # as it is for an empty ring
+        ring.drop_oldest()
     owner = Array.of(call_with_integer(code, Object.known(code, "allocate_block"), nbytes))
     code.finish_if(owner.is_null, code.null)
     block = Block.of(owner.data)
@@ -95,9 +106,7 @@ def trim_stock(code: Code, nbytes: Vector) -> None:
     ring = Ring.linked(code)
     with code.forever() as trimming:
         trimming.leave_if(ring.nbytes <= nbytes)
-        oldest = ring.newer
-        ring.remove(oldest)
-        oldest.owner.release()
+        ring.drop_oldest()
 
 
 @Routine

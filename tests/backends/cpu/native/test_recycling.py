@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nbgraph.backends.cpu.native.library import native_library
-from nbgraph.backends.cpu.native.recycling import SMALLEST_BLOCK, block_bytes
+from nbgraph.backends.cpu.native.recycling import SMALLEST_BLOCK, STALE_AFTER, block_bytes
 from tests.backends.cpu.native.kernels import entry_with, record, result
 
 MIB = 2**20
@@ -68,6 +68,15 @@ def test_the_oldest_blocks_leave_a_full_stock(stock):
     assert stock.nbytes == 5 * MIB
     kept.append(allocate(2 * MIB))
     assert stock.nbytes == 3 * MIB
+
+
+def test_blocks_that_have_long_been_passed_over_go_when_another_is_allocated(stock):
+    allocate(MIB)
+    for _ in range(STALE_AFTER):
+        allocate(2 * MIB)
+    assert stock.nbytes == 3 * MIB
+    allocate(4 * MIB)
+    assert stock.nbytes == 6 * MIB
 
 
 def test_a_block_beyond_the_limit_displaces_nothing(stock):
