@@ -66,13 +66,16 @@ if TYPE_CHECKING:
     from nbgraph.saving import load
 else:
 
-    @_shielded()  # a module that is half imported stays so
+    @_shielded()  # a module that is half imported may stay so
+    def _imported(module: str) -> Any:
+        return importlib.import_module(f"nbgraph.{module}")
+
     def __getattr__(name: str) -> Any:
         if name in ("ops", "plugins", "onnx", "testing"):  # `import *` must work without extras, so `__all__` lacks two
-            return importlib.import_module(f"nbgraph.{name}")
+            return _imported(name)
         for module, names in _ON_FIRST_USE.items():
             if name in names:
-                return globals().setdefault(name, getattr(importlib.import_module(f"nbgraph.{module}"), name))
+                return globals().setdefault(name, getattr(_imported(module), name))
         raise AttributeError(f"module 'nbgraph' has no attribute {name!r}")
 
 

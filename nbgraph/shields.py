@@ -82,6 +82,9 @@ def shielded() -> Iterator[None]:
         try:
             _shields.pop(thread, None)
             shield.restore_handlers()
+        except BaseException:  # from one that is back already
+            shield.restore_handlers()
+            raise
         finally:
             shield.is_up = False
             shield.deliver()

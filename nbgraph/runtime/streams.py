@@ -12,6 +12,12 @@ class _Stream(threading.Thread):
         super().__init__(target=contextvars.copy_context().run, args=(work,), name="nbgraph stream", daemon=True)
         self.callers = waiting_threads()
 
+    def start(self) -> None:
+        try:
+            super().start()
+        except RuntimeError as error:  # Ctrl-C can make it release a lock twice
+            raise error.__context__ if isinstance(error.__context__, KeyboardInterrupt) else error from None
+
 
 def waiting_threads() -> tuple[int, ...]:
     """This thread, and those whose calls cannot end before it does."""

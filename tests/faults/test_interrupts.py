@@ -38,11 +38,10 @@ def places_of(action, interrupt_at=None):
     try:
         sys.setprofile(watch)
         action()
-        sys.setprofile(None)
-    except BaseException as error:
-        sys.setprofile(None)
-        assert KeyboardInterrupt in (type(error), type(error.__context__))  # `Thread.start` may stumble over it
+    except KeyboardInterrupt as error:
         return places, error
+    finally:
+        sys.setprofile(None)
     return places, None
 
 

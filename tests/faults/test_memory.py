@@ -37,10 +37,10 @@ def test_what_does_not_fit_is_refused_before_any_update_and_kept_memory_is_given
             function(megabytes(1))
             outcome(function, megabytes(2**30))  # whatever this must compile, it does now
         calls[0] = 0
-        allow(40)
-        print(*[outcome(function, megabytes(100)) for function in functions[:2]], calls[0])
-        print(outcome(dynamic, megabytes(100)), *[outcome(function, megabytes(1)) for function in functions])
-        print(outcome(result, megabytes(30)), outcome(arena, megabytes(30)))  # in place of that result's memory
+        allow(100)
+        print(*[outcome(function, megabytes(200)) for function in functions[:2]], calls[0])
+        print(outcome(dynamic, megabytes(200)), *[outcome(function, megabytes(1)) for function in functions])
+        print(outcome(result, megabytes(70)), outcome(arena, megabytes(70)))  # in place of that result's memory
         """
     )
     assert output == ["refused", "refused", "0.0", "refused", *["ran"] * 5]
