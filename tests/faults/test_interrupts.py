@@ -19,10 +19,14 @@ from nbgraph import shields
 from nbgraph.frontend.tracing.trace import current_trace
 from tests.faults.processes import run
 
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Ctrl-C in a finaliser
-
 ROUNDS = settings().max_examples
 X = np.arange(6.0)
+
+
+@pytest.fixture(autouse=True)
+def lost_in_finalisers(monkeypatch):
+    """Python reports an exception there and drops it. pytest would keep it, and so the traced function's arrays."""
+    monkeypatch.setattr(sys, "unraisablehook", lambda lost: None)
 
 
 def places_of(action, interrupt_at=None):
@@ -51,7 +55,11 @@ def surroundings():
 
 
 def interrupt_everywhere(prepare, files):
-    """`prepare` gives an action, and a check for afterwards. Each place in these files is tried, and some others."""
+    """`prepare` gives an action, and a check for afterwards. Each place in these files is tried, and some others.
+
+    With the long profile, each place in every file is.
+    """
+    files = files if ROUNDS < 1000 else ""
     for _ in range(2):  # the first fills caches
         places, _ = places_of(prepare()[0])
     ends = {*{x: at for at, x in enumerate(places)}.values(), *{x: at for at, x in [*enumerate(places)][::-1]}.values()}
@@ -87,7 +95,7 @@ def test_in_the_first_call_of_a_jitted_function():
 
         return lambda: function(X), check
 
-    interrupt_everywhere(prepare, ("jit", "variants", "collector", "shields", "interception", "entry"))
+    interrupt_everywhere(prepare, ("jit", "variants", "collector", "shields", "interception", "blocks"))
 
 
 def test_in_the_first_call_after_a_rebinding():

@@ -19,6 +19,7 @@ from nbgraph.frontend.tracing.tracer import Tracer, set_type
 from nbgraph.memory.layout import Layout
 from nbgraph.memory.order import dense, own_order
 from nbgraph.primitives import Value
+from nbgraph.shields import shielded
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.made.proxy import Proxy
@@ -106,14 +107,15 @@ class Block(Cell):
             return
         trace, places = self.blocks.trace, self._places()
         start = snapshot_of(self.layout.view(self.memory))
-        self._give_up_memory(places)
-        self.value, self.version = trace._emit(literal(start)), 0
-        self.blocks.promoted.append(_Promotion(self, start, places))
-        for key, proxy in list(self.proxies.items()):
-            vars(proxy).clear()
-            set_type(proxy, Tracer)
-            Tracer.__init__(proxy, trace, self, places[key][0])  # type: ignore[arg-type]
-            vars(proxy).update(_is_writeable=places[key][1])
+        with shielded():  # meanwhile a proxy is neither one thing nor the other
+            self._give_up_memory(places)
+            self.value, self.version = trace._emit(literal(start)), 0
+            self.blocks.promoted.append(_Promotion(self, start, places))
+            for key, proxy in list(self.proxies.items()):
+                vars(proxy).clear()
+                set_type(proxy, Tracer)
+                Tracer.__init__(proxy, trace, self, places[key][0])  # type: ignore[arg-type]
+                vars(proxy).update(_is_writeable=places[key][1])
 
     def _places(self) -> "_Places":
         assert self.memory is not None
@@ -229,7 +231,7 @@ class Blocks(contextlib.AbstractContextManager[Any]):
             block.memory = None
         if error_type is None and any(promotion.proxies for promotion in self.promoted):
             gc.collect()
-        kept = [promotion for promotion in self.promoted if promotion.proxies]
+        kept = [each for each in self.promoted if list(each.proxies)]  # Ctrl-C can make its length count a dead one
         for promotion in kept:
             promotion.undo()
         self.promoted.clear()
