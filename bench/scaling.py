@@ -60,6 +60,11 @@ def stack(count: int) -> Case:
     return (lambda x: np.stack([(x * turn).sum() for turn in range(count // 3)])), (X,)
 
 
+def unstack(count: int) -> Case:
+    """Each part of one long concatenation is read by itself."""
+    return (lambda x: sum(row.sum() for row in np.stack([x + turn for turn in range(count // 5)]))), (X,)
+
+
 def arguments(count: int) -> Case:
     return (lambda xs: sum(xs)), ([X + turn for turn in range(count)],)
 
@@ -167,6 +172,7 @@ _TRACED = (
     fan_in,
     fan_out,
     stack,
+    unstack,
     arguments,
     numbers,
     returned_numbers,

@@ -186,7 +186,7 @@ class _Walk:
         self._queue += roots
         while self._queue:
             value = self._queue.pop()
-            if type(value) in (np.ndarray, np.memmap):
+            if type(value) is np.ndarray or type(value) is np.memmap:
                 self._arrays[id(value)] = value
             elif type(value) not in _PLAIN_DATA and id(value) not in self._objects:
                 self._objects[id(value)] = value

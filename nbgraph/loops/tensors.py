@@ -6,6 +6,8 @@ have all become the layout through which an operand is read.
 Tensors never change. They are not frozen only because that makes each three times as slow to build.
 """
 
+import bisect
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -107,6 +109,16 @@ class Join(Computed):
     """Operands one after the other along an axis."""
 
     axis: int
+
+    @functools.cached_property
+    def _edges(self) -> list[int]:
+        return [0, *itertools.accumulate(layout.shape[self.axis] for _, layout in self.operands)]
+
+    def parts_between(self, low: int, high: int) -> list[tuple[View, range]]:
+        """The operands that have any of the indices from `low` to `high` inclusive, each with all of its own."""
+        edges = self._edges
+        met = range(max(bisect.bisect_right(edges, low) - 1, 0), min(bisect.bisect_right(edges, high), len(edges) - 1))
+        return [(self.operands[at], span) for at in met if (span := range(edges[at], edges[at + 1]))]
 
 
 @dataclass(eq=False)

@@ -1,6 +1,5 @@
 """How one element of a computed tensor is made of its operands' elements, inside a group's loops."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
@@ -149,12 +148,7 @@ class Expansion:
             raise NotAffineError
         before, along, after = found
         low, high = along.bounds(box)
-        ends = itertools.accumulate(view.layout.shape[join.axis] for view in join.operands)
-        spans = (
-            (view, range(end - view.layout.shape[join.axis], end))
-            for view, end in zip(join.operands, ends, strict=True)
-        )
-        met = [(view, span) for view, span in spans if span and span.start <= high and low < span.stop]
+        met = join.parts_between(low, high)
         boxes = self._cut(along, [span for _, span in met]) if len(met) > 1 else [box]
         chosen = {
             span.start: self._element(view, (before * len(span) + along + -span.start) * inner + after, part)
