@@ -94,7 +94,7 @@ def _run(
     trees = {at: Tree(f"argument {at}", positional[at]) for at in positions}
     leaves = {name: x for tree in trees.values() for name, x in tree.leaves.items() if x is not None}
     variables = {name: _variable(user, builder, name, leaf) for name, leaf in leaves.items()}
-    kinds = {name: Kind.of(leaf) for name, leaf in leaves.items()}
+    kinds = {name: Kind.of(leaf)._replace(is_sure=True) for name, leaf in leaves.items()}  # for these are copies
     for at, tree in trees.items():
         arguments[at] = tree.filled({x: kinds[x].held_by(builder, variables[x]) for x in tree.leaves if x in kinds})
 

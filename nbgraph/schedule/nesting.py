@@ -63,7 +63,7 @@ def _program(schedule: Schedule, outer: Request, node: Node, body: Body, layouts
     if program.blocks or set(program.streams) - {device}:
         raise GraphError(
             f"{node.operation.name}: a body runs on one stream and in the arena, but this one uses dynamic storage or "
-            "another stream. Move those operators out of it.",
+            "another stream. Move those operators out of it, and bring the vars that it reads to one with ops.copy.",
             outer.notes[node.source].line,
         )
     return program

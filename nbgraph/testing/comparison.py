@@ -72,9 +72,9 @@ def compare_calls(
 
 
 def compare_values(got: Any, want: Any, label: str, rtol: float | None = 0, atol: float | None = None) -> None:
-    """Any NaN equals any other, and the two zeros are equal."""
+    """Any NaN equals any other, and the two zeros are equal. Byte order does not matter."""
     got, want = np.asarray(got), np.asarray(want)
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
+    if (got.dtype.name, got.shape) != (want.dtype.name, want.shape):
         raise AssertionError(f"{label} is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
     if (is_right := got == want).all():
         return

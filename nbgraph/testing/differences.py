@@ -22,7 +22,7 @@ def compare_gradient(
     given, generator = arguments(), np.random.default_rng(0)
     directions = {at: generator.uniform(-1, 1, given[at].shape) for at in gradients}
     for at, gradient in gradients.items():
-        require((gradient.shape, gradient.dtype) == (given[at].shape, given[at].dtype), "a gradient has another type")
+        require((gradient.shape, gradient.dtype) == (given[at].shape, np.float64), "a gradient has another type")
 
     def moved(distance: float) -> float:
         changed = arguments()

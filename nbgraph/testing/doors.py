@@ -69,7 +69,8 @@ class Door(NamedTuple):
 
     def _run(self, built: "_Built", outputs: list[ng.Var], effects: list[ng.Var]) -> tuple[Any, dict[int, np.ndarray]]:
         function = built.graph.compile(outputs, inputs=built.inputs, effects=effects, **self.options)
-        results = (_reloaded(function) if self.is_saved else function)(*built.given)
+        given = [x.copy() for x in built.given] if self.options["record_level"] == 2 else built.given  # in C order
+        results = (_reloaded(function) if self.is_saved else function)(*given)
         return results, {} if self.is_saved else {at: built.states[at].value for at in built.updated}
 
 
@@ -124,7 +125,7 @@ def _loss(program: Function, arguments: Sequence[Any]) -> tuple[Function, list[i
 
     A function that is differentiated gets copies of its variables, and so here does the plain one.
     """
-    variables = [at for at, x in enumerate(arguments) if np.result_type(x) == np.float64 and x.flags.writeable]
+    variables = [at for at, x in enumerate(arguments) if np.result_type(x).kind == "f" and x.flags.writeable]
 
     def loss(*given: Any) -> Any:
         own = [x.copy("K") if at in variables and type(x) is np.ndarray else x for at, x in enumerate(given)]

@@ -52,9 +52,8 @@ def require_independent_rows(nest: Nest, loads: Sequence[Touch], stores: Sequenc
     apart = {*range(nest.rows), *(axis for store in stores for axis, n in enumerate(store.layout.shape) if n > 1)}
     shape = tuple(n if axis in apart and axis not in nest.serial else 1 for axis, n in enumerate(nest.extents))
     is_early = nest.reductions and len({nest.accesses[store.access].buffer for store in nest.stores}) > 1
-    require(not (near and is_early), "a later phase may load what an earlier one has overwritten")
-    only = stores[0].layout
-    if len(stores) == 1 and not nest.serial and all(x.layout == only and x.shift is stores[0].shift for x in near):
+    only, is_single = stores[0].layout, len(stores) == 1 and not (nest.serial or (near and is_early))
+    if is_single and all(x.layout == only and x.shift is stores[0].shift for x in near):
         require(only.shape == shape and not only.may_repeat, "several rows store to one element")
         return
     points = np.arange(np.prod(shape, dtype=int)).reshape(shape)
@@ -67,9 +66,12 @@ def require_independent_rows(nest: Nest, loads: Sequence[Touch], stores: Sequenc
     owner, stored = np.full(high - low, -1, np.int32), list(map(bytes_of, stores))
     for places, owners in stored:
         owner[places] = owners
-    for touch, (places, owners) in zip((*stores, *near), (*stored, *map(bytes_of, near)), strict=True):
+    require(all((owner[places] == owners).all() for places, owners in stored), "unsafe overwrite of a store")
+    for load in near:
+        places, owners = bytes_of(load)
         is_near = (places >= 0) & (places < owner.size)
-        found = owner[places[is_near]]
-        require(((found == owners[is_near]) | (found < 0)).all(), "unsafe overwrite")
-        is_declared = touch.buffer == nest.destination.buffer  # or else a back end may hoist the load
-        require(is_declared or not nest.serial or (found < 0).all(), "a load is overwritten through another buffer")
+        if ((found := owner[places[is_near]]) >= 0).any():
+            require(((found == owners[is_near]) | (found < 0)).all(), "unsafe overwrite")
+            require(not is_early, "a later phase may load what an earlier one has overwritten")
+            is_declared = load.buffer == nest.destination.buffer  # or else a back end may hoist the load
+            require(is_declared or not nest.serial, "a load is overwritten through another buffer")

@@ -20,7 +20,11 @@ from nbgraph.testing.writer.guards import HELPERS
 _STATEMENTS = 3
 _MOST_INTERPRETED_ELEMENTS = 4000
 
-_REFUSALS = re.compile("depends on the data, but this one follows from a host_call|now a view and now a copy")
+_REFUSALS = (
+    "depends on the data, but this one follows from a host_call",
+    "now a view and now a copy",
+    "a body runs on one stream",
+)
 """Limits that the manual states, and that the writer of programs does not avoid."""
 
 
@@ -69,7 +73,7 @@ class Trial:
         except MisfitError:
             return False
         except Error as error:
-            if _REFUSALS.search(str(error)):
+            if any(refusal in str(error) for refusal in _REFUSALS):
                 return False
             raise
         return True

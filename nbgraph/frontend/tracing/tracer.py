@@ -261,7 +261,8 @@ class Tracer(Array, Padding):
             f"{user} is given an array from a loop or a branch, which does not always lie alike, so that NumPy would "
             "give now a view and now a copy. One of the two is then written to. Take a .copy() of the array first.",
         )
-        self._builder.make_twins(twin._cell, source._cell, refusal)
+        for cell in (source._cell, *self._builder.twins.get(source._cell, ())):
+            self._builder.make_twins(twin._cell, cell, refusal)
         return twin
 
     def _shares_memory(self, test: Callable[..., bool], other: Handle) -> bool:

@@ -56,9 +56,11 @@ def _placed(random: Random, shapes: Sequence[Shape], strides: Sequence[list[int]
 def carvings(random: Random, dtype: str, shapes: Mapping[str, Shape], *, is_whole: bool) -> Iterator[list[str]]:
     """The lines for one call after another. Most differ only in where the arguments start, which no signature shows.
 
-    Some lie in records of two fields and a spare byte, so that nothing is aligned. Fractions never overlap.
+    Some lie in records of two fields and a spare byte, so that nothing is aligned, and some in the other byte order.
+    Fractions never overlap.
     """
     itemsize, bounds = np.dtype(dtype).itemsize, (-5, 6) if is_whole else None
+    dtype = np.dtype(dtype).newbyteorder().str if random.random() < 0.05 else dtype
     while True:
         by_shape = {shape: strides_for(random, shape) for shape in shapes.values()}
         strides = [by_shape[x] if random.random() < 0.6 else strides_for(random, x) for x in shapes.values()]

@@ -67,7 +67,10 @@ def settled(x: Any) -> Any:
 
 
 def apart(x: Any) -> Any:
-    """`x`, which on NumPy's side overlaps nothing. Along one axis NumPy may assign an element before it has read it."""
+    """`x`, which on NumPy's side overlaps nothing and is in C order.
+
+    Along one axis NumPy may assign an element before it has read it. Of repeated indices, the last in memory wins.
+    """
     return x.copy() if _is_plain(x) else x
 
 

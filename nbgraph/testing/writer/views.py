@@ -105,13 +105,15 @@ class Views:
             return self.position(extent)
         return self.stretch(extent, self.random.choice([extent, max(extent - 1, 0), (extent + 1) // 2]))
 
-    def advanced(self, x: Term) -> str:
+    def advanced(self, x: Term, guard: str = "{}") -> str:
         """A key with arrays of integers, which may repeat."""
         form = self.random.choice([(self.random.choice(self.extents),), x.shape[:1], (3,), (2, 2)])
         if not x.shape or x.size * math.prod(form) > self.most_elements * min(x.shape):
             raise MisfitError
         axes = self.random.sample(range(len(x.shape)), self.random.randint(1, min(len(x.shape), 2)))
-        return ", ".join(self.index(n, form) if at in axes else self.item(n).text for at, n in enumerate(x.shape))
+        return ", ".join(
+            guard.format(self.index(n, form)) if at in axes else self.item(n).text for at, n in enumerate(x.shape)
+        )
 
     def pick(self) -> Term:
         return self.random.choice([self.pool[-1], self.pool[-1], *self.random.choices(self.pool, k=2), self.pool[0]])

@@ -84,8 +84,8 @@ class Writes(Statements):
     @statement(3, Trait.WRITES)
     def scatter(self) -> None:
         x = self.target()
-        place = f"{x}[{self.advanced(x)}]"
-        self.state(f"{place} {self._operator()} {self._stored(self.sample(place).shape)}")
+        place = f"{x}[{self.advanced(x, 'apart({})')}]"
+        self.state(f"{place} {self._operator()} apart({self._stored(self.sample(place).shape)})")
 
     @statement(2, Trait.WRITES)
     def scatter_at(self) -> None:

@@ -403,7 +403,7 @@ def add_through_a_reshape(x, flat):
     return x
 
 
-@pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1)])
+@pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1), lambda x: x.reshape(4, 1).ravel()])
 @pytest.mark.parametrize(
     "function",
     [

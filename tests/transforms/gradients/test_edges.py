@@ -116,3 +116,11 @@ def test_a_gradient_that_waits_for_shapes_may_bring_the_only_loop():
     x = graph.input("x", (None,), "float64")
     gradient = ng.gradients(np.maximum.accumulate(x).sum(), x)
     assert graph.compile(gradient)(np.array([1.0, 3.0, 2.0])).tolist() == [1, 2, 0]
+
+
+def test_the_copy_of_a_strided_argument_is_dense_so_its_reshape_is_a_view():
+    def loss(x):
+        x.reshape(-1)[0] = 0
+        return x.sum()
+
+    assert ng.grad(loss)(np.ones((2, 4))[:, :2]).tolist() == [[0, 1], [1, 1]]
