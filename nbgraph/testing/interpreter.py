@@ -14,7 +14,7 @@ import numpy as np
 
 from nbgraph.backends.cpu.native import HostCall
 from nbgraph.loops.nest import Apply, Literal, Nest, Reduce
-from nbgraph.loops.scalars import ABSORBING, CAST, FROM_BITS, FUNCTIONS, LOCATE, MULTIPLY_ADD
+from nbgraph.loops.scalars import ABSORBING, CAST, FROM_BITS, FUNCTIONS, LOCATE, MULTIPLY_ADD, SWAP_BYTES
 from nbgraph.memory import Layout
 from nbgraph.memory.views import address_of, view_from
 from nbgraph.runtime import compiler
@@ -181,6 +181,8 @@ def _apply(op: Apply, operands: Sequence[np.ndarray]) -> np.ndarray:
         return operands[0].astype(op.dtype)
     if op.function == FROM_BITS:
         return operands[0].astype(f"i{op.dtype.itemsize}").view(op.dtype)
+    if op.function == SWAP_BYTES:
+        return operands[0].byteswap().view(op.dtype)
     if op.function == LOCATE:
         index, extent, stride = operands
         return np.asarray(np.where((-extent <= index) & (index < extent), index % extent, extent - 1) * stride)
