@@ -33,23 +33,23 @@ def dynamic_views(lowered: Lowered) -> set[Value]:
     return {value for value, first in firsts.items() if first in marked}
 
 
-def may_overwrite(nests: Sequence[Nest], buffer: int, result: int) -> bool:
-    """Whether each element of the buffer is read only by the iteration that writes the same bytes of the result.
+def _in_the_way(nests: Sequence[Nest], result: int) -> set[int | None]:
+    """The buffers of which some element is read by another iteration than the one that writes its bytes of the result.
 
     Equal spans are not enough: `x + x.T` would read what it has already overwritten. And a merged kernel may still
-    write to the buffer itself, though nothing reads that afterwards.
+    write to a buffer itself, though nothing reads that afterwards.
     """
+    found: set[int | None] = set()
     for nest in nests:
         stores = [(nest.accesses[store.access], nest.body[store.value].dtype) for store in nest.stores]
-        if any(x.buffer == buffer for x, _ in stores):
-            return False
+        found.update(x.buffer for x, _ in stores)
         places = {(x.offset, x.strides, dtype.itemsize) for x, dtype in stores if x.buffer == result}
         for load in nest.loads.values():
             source = nest.accesses[load.access]
             is_same = (source.offset, source.strides, load.dtype.itemsize) in places
-            if source.buffer == buffer and (load.operands or not is_same):
-                return False
-    return True
+            if load.operands or not is_same:
+                found.add(source.buffer)
+    return found
 
 
 def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[int]:
@@ -60,7 +60,8 @@ def _victims(work: Work, tensor: Tensor, numbers: Mapping[Tensor, int]) -> list[
         # A product's epilogue is elementwise too, but on a GPU its sums may pass through the result first.
         if any(x.reductions and not (work.stream.kind == "cpu" and find_contraction(x)) for x in work.nests):
             return []
-        return [buffer for buffer in work.reads if may_overwrite(work.nests, buffer, numbers[tensor])]
+        unsafe = _in_the_way(work.nests, numbers[tensor])
+        return [buffer for buffer in work.reads if buffer not in unsafe]
     if tensor.overwrites is None:
         return []
     view = work.tensor.operands[tensor.overwrites]
