@@ -10,6 +10,7 @@ from scipy import sparse
 
 import nbgraph as ng
 from tests.compare import assert_same, noise
+from tests.onnx.models import loaded
 
 X = noise(5, 19)
 
@@ -113,6 +114,9 @@ DOORS = {
     "shared": through_shared,
     "rebound": lambda array: setattr(state := ng.Shared(X), "value", array) or through_shared(state),
     "input_callback": through_input_callback,
+    "ONNX model": lambda array: reading(
+        loaded("(double[5, 19] x) => (double[5, 19] y) { y = Identity(x) }")(x=array)["y"]
+    ),
     "loaded graph": lambda array: reloaded(graph_of(reading))(array),
     "loaded trace": lambda array: reloaded(ng.jit(reading).compile(X))(array),
 }
@@ -128,7 +132,7 @@ def test_a_read_only_memory_map_is_read_at_every_door(door, tmp_path):
     assert_same(DOORS[door](mapped(swapped(X), tmp_path / "x", "r")), reading(X))
 
 
-@pytest.mark.parametrize("door", [door for door in DOORS if door not in ("shared", "loaded trace")])
+@pytest.mark.parametrize("door", [door for door in DOORS if door not in ("shared", "loaded trace", "ONNX model")])
 def test_a_list_is_converted_where_numpy_would(door):
     if door == "argument":
         assert_same(ng.jit(lambda x: reading(np.asarray(x)))(X[:2, :3].tolist()), reading(X[:2, :3]))
