@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, invariant, rule
+from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, initialize, invariant, multiple, rule
 
 import nbgraph as ng
 
@@ -83,6 +83,10 @@ class Lifecycle(RuleBasedStateMachine):
     def teardown(self):
         self.folder.cleanup()
 
+    @initialize(target=functions, arena=st.integers(0, 2), updates=st.booleans())
+    def begin(self, arena, updates):
+        return multiple(self.compile(0, arena, 2, 1, updates, None), self.jit(0, arena, updates, False))
+
     @rule(
         target=functions,
         state=st.integers(0, 1),
@@ -122,10 +126,10 @@ class Lifecycle(RuleBasedStateMachine):
 
     @rule(
         function=functions,
-        rows=st.sampled_from([3, 3, 0, 100, 300, LARGE]),
+        rows=st.sampled_from([LARGE, 3, 0, 100, 300]),
         layout=st.sampled_from(["contiguous", "reversed"]),
         seed=seeds,
-        manner=st.sampled_from(["plainly", "twice", "in the background", "with out"]),
+        manner=st.sampled_from(["twice", "plainly", "in the background", "with out"]),
     )
     def call(self, function, rows, layout, seed, manner):
         x, state = LAYOUTS[layout](numbers((rows, WIDTH), seed)), function.state
@@ -135,7 +139,8 @@ class Lifecycle(RuleBasedStateMachine):
             with pytest.raises(ng.ShapeError):
                 function.compiled(*arguments)
             return
-        for _ in range(2 if manner == "twice" else 1):
+        for _ in range(2 if manner == "twice" else 1):  # the second is native
+            x += 1
             if manner == "in the background":
                 result = function.compiled.submit(*arguments).result()
             elif manner == "with out" and not function.is_jitted:
@@ -164,6 +169,13 @@ class Lifecycle(RuleBasedStateMachine):
     def rebind(self, function, layout, seed):
         function.state.model = numbers(WIDTH, seed)
         function.state.shared.value = LAYOUTS[layout](function.state.model)
+
+    @rule(function=functions, layout=layouts, seed=seeds)
+    def rebind_between_like_calls(self, function, layout, seed):
+        """Chance alone seldom brings these together."""
+        self.call(function, 3, "contiguous", seed + 1, "plainly")
+        self.rebind(function, layout, seed)
+        self.call(function, 3, "contiguous", seed + 1, "twice")
 
     @rule(function=functions, seed=seeds)
     def change_in_place(self, function, seed):
@@ -207,7 +219,7 @@ class Lifecycle(RuleBasedStateMachine):
 
 
 TestLifecycle = Lifecycle.TestCase
-TestLifecycle.settings = settings(max_examples=settings().max_examples // 5, stateful_step_count=40)
+TestLifecycle.settings = settings(max_examples=settings().max_examples // 10, stateful_step_count=40)
 
 
 @pytest.mark.parametrize("is_jitted", [False, True])

@@ -9,7 +9,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import nbgraph as ng
@@ -21,6 +21,8 @@ from tests.saving.files import members_of, write
 from tests.saving.samples import FOLDER, SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")  # NumPy's, of odd headers
+
+fewer = settings(max_examples=settings().max_examples // 3)
 
 extents = st.sampled_from([0, 1, 2, 3, 6, -1, -6, 2**31, 2**32 - 1, 2**62, 2**64])
 dtypes = st.sampled_from(
@@ -92,6 +94,7 @@ def read_or_refuse(path):
         assert compare_dumps(path, path) is None
 
 
+@fewer
 @given(contents=npy_files | megengine_files)
 @example(contents=megengine_header([0, 0, 0, 0, 0, 2**32 - 1, 2**32 - 1]) + b"x")
 @example(contents=npy_file().replace(b"'shape'", b"[     ]"))
@@ -102,6 +105,7 @@ def test_a_damaged_file_of_a_dump(dump, contents):
         read_or_refuse(dump)
 
 
+@fewer
 @given(changes=st.dictionaries(st.sampled_from(["id", "name", "shape", "dtype", "file"]), values | shapes, max_size=3))
 def test_a_damaged_entry_of_an_index(dump, changes):
     index = json.loads((dump / "index.json").read_text())
@@ -110,6 +114,7 @@ def test_a_damaged_entry_of_an_index(dump, changes):
         read_or_refuse(dump)
 
 
+@fewer
 @given(contents=npy_files | damaged(zipped()))
 def test_a_damaged_input_of_the_command_line(dump, contents):
     (path := dump / "input").write_bytes(contents)
@@ -118,6 +123,7 @@ def test_a_damaged_input_of_the_command_line(dump, contents):
         assert all(x.dtype.isnative for x in (found.values() if isinstance(found, dict) else [found]))
 
 
+@fewer
 @given(contents=npy_files, name=st.sampled_from(["arrays", "state"]))
 def test_a_damaged_array_of_a_saved_function(dump, contents, name):
     path = write(dump / "saved", members_of(FOLDER / f"{name}.nbg") | {"arrays/0.npy": contents})

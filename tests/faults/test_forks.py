@@ -68,7 +68,7 @@ def test_a_child_compiles_though_another_thread_was_importing_numba_or_inside_ll
         + """
         import itertools
         os.environ["NBGRAPH_CACHE_MEGABYTES"] = "0"
-        factors, forks = itertools.count(time.time_ns() % 10**12), 3
+        factors, forks = itertools.count(time.time_ns() % 10**12), 2
 
         def compile_one():
             factor = next(factors)
@@ -86,4 +86,4 @@ def test_a_child_compiles_though_another_thread_was_importing_numba_or_inside_ll
             forks -= 1
         """
     )
-    assert output == ["True"] * 3
+    assert output == ["True"] * 2

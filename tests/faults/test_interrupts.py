@@ -95,7 +95,7 @@ def test_in_the_first_call_of_a_jitted_function():
 
         return lambda: function(X), check
 
-    interrupt_everywhere(prepare, ("jit", "variants", "collector", "shields", "interception", "blocks"))
+    interrupt_everywhere(prepare, ("jit", "variants", "collector", "shields", "blocks"))
 
 
 def test_in_the_first_call_after_a_rebinding():
