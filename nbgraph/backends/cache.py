@@ -26,7 +26,7 @@ from nbgraph.errors import OptionError
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _PACKAGE = Path(__file__).parent.parent
-_WORKPLACE = ".nbgraph"  # inside the folder, for the tally and for entries that are being written
+_WORKPLACE = f".nbgraph-{os.getuid()}"  # for the tally and for drafts. Root's would keep the folder's owner out
 _TALLY_UNIT = 1024
 _DEFAULT_MEGABYTES = 500
 _SHARE_KEPT = 7 / 8  # of the limit, so that making room is rare

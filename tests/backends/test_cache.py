@@ -34,7 +34,7 @@ def fetch(key="kernel"):
 
 def files(folder):
     """Entries and drafts."""
-    return [path for path in folder.rglob("*") if path.name not in (".nbgraph", "tally")]
+    return [path for path in folder.rglob("*") if path.name not in (cache._WORKPLACE, "tally")]
 
 
 def test_each_key_is_compiled_once(folder):
@@ -157,7 +157,7 @@ def test_the_entries_that_were_used_longest_ago_make_room(folder, monkeypatch):
 def test_a_lower_limit_takes_in_a_folder_with_no_tally_and_spares_others_files(folder, monkeypatch):
     for number in range(5):
         cache.store(f"kernel {number}", bytes(400_000))
-    (folder / ".nbgraph" / "tally").unlink()
+    (folder / cache._WORKPLACE / "tally").unlink()
     (foreign := folder / f"{'0' * 64}.bin").write_bytes(bytes(2 * 10**6))
     age(folder, hours=2)
     monkeypatch.setenv("NBGRAPH_CACHE_MEGABYTES", "1")
@@ -197,7 +197,7 @@ def test_an_invalid_limit_is_refused(monkeypatch, text):
 
 def test_only_a_draft_that_nobody_can_still_be_writing_is_swept(folder):
     fetch("first")
-    old, new = (folder / ".nbgraph" / name for name in ("old.draft", "new.draft"))
+    old, new = (folder / cache._WORKPLACE / name for name in ("old.draft", "new.draft"))
     old.touch(), new.touch()
     os.utime(old, (0, time.time() - 7200))
     fetch("second")
