@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbgraph.loops.nest import Nest
+from nbgraph.loops.product import find_contraction
 from nbgraph.memory import Layout
 
 
@@ -51,7 +52,8 @@ def require_independent_rows(nest: Nest, loads: Sequence[Touch], stores: Sequenc
     near = [load for load in loads if load.low < high and low < load.high]
     apart = {*range(nest.rows), *(axis for store in stores for axis, n in enumerate(store.layout.shape) if n > 1)}
     shape = tuple(n if axis in apart and axis not in nest.serial else 1 for axis, n in enumerate(nest.extents))
-    is_early = nest.reductions and len({nest.accesses[store.access].buffer for store in nest.stores}) > 1
+    has_phases = nest.reductions and not find_contraction(nest)  # a product stores all its results together
+    is_early = has_phases and len({nest.accesses[store.access].buffer for store in nest.stores}) > 1
     only, is_single = stores[0].layout, len(stores) == 1 and not (nest.serial or (near and is_early))
     if is_single and all(x.layout == only and x.shift is stores[0].shift for x in near):
         require(only.shape == shape and not only.may_repeat, "several rows store to one element")

@@ -24,6 +24,7 @@ _REFUSALS = (
     "depends on the data, but this one follows from a host_call",
     "now a view and now a copy",
     "a body runs on one stream",
+    "cannot freeze this function: a shape follows from the contents",
     "For table[index] with a plain table",  # as an element of an array that nothing traced has been written to is
 )
 """Limits that the manual states, and that the writer of programs does not avoid."""

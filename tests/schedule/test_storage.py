@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
+from nbgraph.testing import assert_matches_numpy
+from nbgraph.testing.interpreter import interpreting_nests
 
 
 def noise(*shape):
@@ -116,3 +118,12 @@ def test_an_operator_does_not_overwrite_an_input_that_is_also_another_of_its_inp
 
     operator = ng.Operator(subtract_twice, lambda x, y: x, overwrites=0)
     assert ng.jit(lambda x: operator(y := x + 1, y) * 2)(np.arange(3)).tolist() == [-2, -4, -6]
+
+
+def test_a_buffer_that_is_read_at_a_traced_offset_is_not_overwritten():
+    def shifted(x, i):
+        sums = np.cumsum(x)
+        return np.cumsum(np.concatenate([sums[i : i + 7], x[:1]]))
+
+    with interpreting_nests():  # which proves the rows of each kernel independent
+        assert_matches_numpy(shifted, np.arange(8), np.int64(1))
