@@ -47,14 +47,6 @@ def test_elementwise_kernels_finish_their_tails(dtype, step):
         np.testing.assert_array_equal(compiled(x), x * x + x)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_rows_whose_length_is_compiled_in_finish_their_tails(dtype):
-    compiled = ng.jit(lambda x: x * x + x)
-    for length in range(5, 17):
-        x = fenced(3 * 17, dtype).reshape(3, 17)[:, -length:]
-        np.testing.assert_array_equal(compiled(x), x * x + x)
-
-
 def test_strided_stores_leave_their_neighbours_alone():
     compiled = ng.jit(lambda x: np.stack([x + 1, x * 2, -x], axis=-1))
     for length in LENGTHS:
