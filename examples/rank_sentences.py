@@ -2,7 +2,8 @@
 
     python examples/rank_sentences.py ["a question" ["a sentence" ...]]
 
-The first run downloads the model, 90 MB, from Hugging Face. It needs `pip install ".[onnx]" tokenizers`.
+The first run downloads the model, 90 MB, from Hugging Face.
+It needs `pip install ".[onnx]" huggingface_hub "tokenizers>=1"`.
 """
 
 import sys
@@ -37,7 +38,7 @@ def similarities(states, mask):
 def main():
     question, *sentences = sys.argv[1:] or [QUESTION]
     sentences = sentences or SENTENCES
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     texts = [tokenizer.encode(text) for text in (question, *sentences)]
     length = max(sum(text.attention_mask) for text in texts)
 

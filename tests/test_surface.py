@@ -8,6 +8,7 @@ import nbgraph as ng
 GRAPH = ng.Graph()
 VAR = GRAPH.input("x", 3, "float32") + 1
 FUNCTION = "clear compile save submit"
+EXECUTABLE = "address explain inputs overlap plan save sequence shared storage submit to_html to_json"
 
 
 @pytest.mark.parametrize(
@@ -21,10 +22,8 @@ FUNCTION = "clear compile save submit"
         (lambda: ng.jit(abs), FUNCTION),
         (lambda: ng.grad(abs), FUNCTION),
         (lambda: ng.onnx.Model, FUNCTION),
-        (
-            lambda: GRAPH.compile(VAR),
-            "address explain inputs overlap plan save sequence shared storage submit to_html to_json",
-        ),
+        (lambda: GRAPH.compile(VAR), EXECUTABLE),
+        (lambda: ng.jit(abs).compile(np.ones(1)), EXECUTABLE),
     ],
 )
 def test_no_attribute_is_public_by_accident(make, names):

@@ -128,8 +128,8 @@ class JitFunction(Submittable):
         """The native entry leaves every call with an array on a GPU to this, so it is kept short."""
         if current_trace() is None:
             found, _, arrays, given = self._device_calls.find(positional, keywords)
-            if found and holds(self._bindings) and (numbers := found.numbers_for(arrays, given)) is not None:
-                return found.run_on_device([*arrays, *numbers])
+            if found and holds(self._bindings) and (numbers := found._numbers_for(arrays, given)) is not None:
+                return found._run_on_device([*arrays, *numbers])
         return self._miss(*positional, **keywords)
 
     def _miss(self, /, *positional: Any, **keywords: Any) -> Any:
@@ -143,9 +143,9 @@ class JitFunction(Submittable):
         arguments = arguments.placed(self._options.gpu)
         with self._lock:  # so that no trace is remembered after it has been forgotten
             found, numbers = self._find(arguments)
-            if arguments.is_on_device and not found.deciders:
+            if arguments.is_on_device and not found._deciders:
                 self._device_calls.remember(self._device_calls.find(positional, keywords)[1], found)
-        return self._run(found.variant.recording, arguments, [*arguments.arrays, *numbers])
+        return self._run(found._variant.recording, arguments, [*arguments.arrays, *numbers])
 
     def _find(self, arguments: Arguments) -> "tuple[_TracedFunction, Sequence[float]]":
         """The trace that serves these arguments, and the numbers that its kernels take."""
@@ -153,18 +153,18 @@ class JitFunction(Submittable):
         with self._lock:
             if not holds(self._bindings):
                 self.clear()
-            alike = [x for x in self._by_shapes.get(_shapes(arrays), ()) if _same(x.signature, signature)]
+            alike = [x for x in self._by_shapes.get(_shapes(arrays), ()) if _same(x._signature, signature)]
             decided: list[Any] = []
             for each in reversed(alike):
-                if not each.may_have(decided) or (numbers := each.numbers_for(arrays, given)) is None:
+                if not each._may_have(decided) or (numbers := each._numbers_for(arrays, given)) is None:
                     continue
-                if each.has(decided := self._decide(each, arguments, numbers)):
+                if each._has(decided := self._decide(each, arguments, numbers)):
                     return each, numbers
             if self._options.record_level == 2 and self._traces:
-                raise freezing.another_call(next(iter(self._traces)).signature, signature)
+                raise freezing.another_call(next(iter(self._traces))._signature, signature)
             if len(alike) == _MANY_SPECIALISATIONS:
-                causes = _MANY_LENGTHS if alike[-1].deciders else _MANY_NUMBERS
-                causes = causes if any(x.aliasing.places_fit(arrays) for x in alike) else _MANY_OVERLAPS
+                causes = _MANY_LENGTHS if alike[-1]._deciders else _MANY_NUMBERS
+                causes = causes if any(x._aliasing.places_fit(arrays) for x in alike) else _MANY_OVERLAPS
                 warnings.warn(
                     f"{self!r} has been traced for {len(alike)} different {causes}",
                     RuntimeWarning,
@@ -177,8 +177,8 @@ class JitFunction(Submittable):
         likeness = copies.Likeness(*self._made_from)
         for loan in (each for each in copies.loans_for(likeness) if _same(each.traced.signature, signature)):
             new = _TracedFunction(self, copies.borrowed(loan, likeness), _shapes(arrays))
-            numbers = new.numbers_for(arrays, arguments.numbers)
-            if numbers is not None and new.has(self._decide(new, arguments, numbers)):
+            numbers = new._numbers_for(arrays, arguments.numbers)
+            if numbers is not None and new._has(self._decide(new, arguments, numbers)):
                 self._lenders_bindings += loan.bindings
                 self._install(new, arguments)
                 return new, numbers
@@ -194,16 +194,16 @@ class JitFunction(Submittable):
             traced = trace_variant(self._function, arguments, signature, self._options, decided)
             new = _TracedFunction(self, traced, _shapes(arrays))
             self._install(new, arguments)
-            numbers = new.numbers_for(arrays, arguments.numbers)
+            numbers = new._numbers_for(arrays, arguments.numbers)
             assert numbers is not None
             known, decided = len(decided), self._decide(new, arguments, numbers)
-            if new.has(decided) or len(decided) <= known:  # data that keeps changing is for the variant to report
+            if new._has(decided) or len(decided) <= known:  # data that keeps changing is for the variant to report
                 return new, numbers
 
     def _decide(self, traced: "_TracedFunction", arguments: Arguments, numbers: Sequence[float]) -> list[Any]:
         """This call's deciding numbers, up to the first that the trace did not have: the next builds on that one."""
         decided, inputs = [], [*arguments.arrays, *numbers]
-        for recording, number in traced.deciders:
+        for recording, number in traced._deciders:
             decided.append(on_host(self._run(recording, arguments, inputs)).item())
             if decided[-1] != number:
                 break
@@ -216,22 +216,22 @@ class JitFunction(Submittable):
 
     def _install(self, new: "_TracedFunction", arguments: Arguments) -> None:
         if self._options.record_level == 2:
-            freezing.freeze(new.recording, self._entry)
+            freezing.freeze(new._recording, self._entry)
         with shielded():  # a trace that is known but not watched would outlast a rebinding
             if len(self._traces) >= _MOST_VARIANTS:
                 self._forget(next(iter(self._traces)))
-            self._by_shapes.setdefault(new.shapes, []).append(new)
+            self._by_shapes.setdefault(new._shapes, []).append(new)
             self._traces[new] = arguments.statics
             self._watch()
-            if not (arguments.is_on_device or new.deciders):
-                self._entry.install(new.variant)
+            if not (arguments.is_on_device or new._deciders):
+                self._entry.install(new._variant)
 
     def _forget(self, oldest: "_TracedFunction") -> None:
-        self._entry.remove(oldest.variant)
+        self._entry.remove(oldest._variant)
         self._device_calls.clear()
-        del self._traces[oldest], self._by_shapes[oldest.shapes][0]
-        if not self._by_shapes[oldest.shapes]:
-            del self._by_shapes[oldest.shapes]
+        del self._traces[oldest], self._by_shapes[oldest._shapes][0]
+        if not self._by_shapes[oldest._shapes]:
+            del self._by_shapes[oldest._shapes]
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""
@@ -256,9 +256,9 @@ class _TracedFunction(Executable):
     """One trace. Calling it calls the function that it came from."""
 
     def __init__(self, owner: JitFunction, traced: Traced, shapes: Shapes) -> None:
-        self._owner, self._options, self._traced, self.shapes = owner, owner._options, traced, shapes
-        self.signature, self.variant, self.aliasing, self.deciders, *_ = traced
-        self._decided = [decider.number for decider in self.deciders]
+        self._owner, self._options, self._traced, self._shapes = owner, owner._options, traced, shapes
+        self._signature, self._variant, self._aliasing, self._deciders, *_ = traced
+        self._decided = [decider.number for decider in self._deciders]
         self.__call__ = owner._entry.function
 
     def __repr__(self) -> str:
@@ -267,29 +267,29 @@ class _TracedFunction(Executable):
     def _title(self) -> str:
         return str(getattr(self._owner, "__name__", None) or super()._title())
 
-    def numbers_for(self, arrays: Sequence[Any], given: Sequence[float]) -> Sequence[float] | None:
+    def _numbers_for(self, arrays: Sequence[Any], given: Sequence[float]) -> Sequence[float] | None:
         """What its kernels take, or `None` if the trace does not serve this call."""
-        prelude = self.variant.prelude
+        prelude = self._variant.prelude
         numbers = given if prelude is None else prelude(*given)
-        return numbers if numbers is not None and self.aliasing.holds(arrays) else None
+        return numbers if numbers is not None and self._aliasing.holds(arrays) else None
 
-    def has(self, decided: list[Any]) -> bool:
+    def _has(self, decided: list[Any]) -> bool:
         return decided == self._decided
 
-    def may_have(self, decided: list[Any]) -> bool:
+    def _may_have(self, decided: list[Any]) -> bool:
         """Traces of one function decide the same things for as long as they agree, which spares asking each."""
         return all(map(operator.eq, decided, self._decided))
 
-    def run_on_device(self, inputs: list[Any]) -> Any:
-        return cast("CudaRecording", self.variant.recording).run_on_device(inputs)
+    def _run_on_device(self, inputs: list[Any]) -> Any:
+        return cast("CudaRecording", self._variant.recording).run_on_device(inputs)
 
     @property
-    def recording(self) -> ProgramRecording:
-        assert isinstance(self.variant.recording, ProgramRecording)
-        return self.variant.recording
+    def _recording(self) -> ProgramRecording:
+        assert isinstance(self._variant.recording, ProgramRecording)
+        return self._variant.recording
 
     def _latest(self) -> list[Latest]:
-        return [Latest(self.recording.program, None)]
+        return [Latest(self._recording.program, None)]
 
 
 @overload

@@ -104,7 +104,7 @@ def _checked(user: str, path: Path) -> Path:
 
 
 def _parameters(function: _TracedFunction) -> Parameters:
-    return Parameters.of(function._owner._function, function.signature)
+    return Parameters.of(function._owner._function, function._signature)
 
 
 def _saved(function: Executable) -> Saved:

@@ -56,7 +56,7 @@ def test_every_trace_and_every_copy_of_a_model_meets_its_weights_as_constants():
         assert is_constant(weights)
         for rows in (3, 5):
             assert_close(only(each(x=floats(rows, 8))), floats(rows, 8) @ weights)
-            assert all(np.shares_memory(held, weights) for held in each.compile(x=floats(rows, 8)).recording.held)
+            assert all(np.shares_memory(held, weights) for held in each.compile(x=floats(rows, 8))._recording.held)
 
 
 def test_a_logarithm_of_a_sum_of_exponentials_does_not_overflow():

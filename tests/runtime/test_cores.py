@@ -74,7 +74,7 @@ def test_no_more_threads_run_than_the_first_call_has_cores(monkeypatch, allowed,
     monkeypatch.undo()  # `enough_cores`
     compiled = ng.jit(lambda x: x + 1, threads=64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(allowed), raising=False)
-    assert compiled.compile(np.ones(8)).recording.threads == threads
+    assert compiled.compile(np.ones(8))._recording.threads == threads
 
 
 @pytest.mark.parametrize("threads", [0, -1, 2.0, "2", True, False])

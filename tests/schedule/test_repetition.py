@@ -34,7 +34,7 @@ def two_variables(x, turns):
 
 
 def distinct_kernels(executable):
-    homes = [(buffer.base, buffer.offset) for buffer in executable.recording.program.buffers]
+    homes = [(buffer.base, buffer.offset) for buffer in executable._recording.program.buffers]
     return {launch_of(nest, homes, host_target()).kernel for step in executable.sequence for nest in step.nests}
 
 
@@ -69,7 +69,7 @@ def test_a_number_that_each_turn_derives_is_derived_once():
             x = x * (1 - rate / 2)
         return x
 
-    assert ng.jit(decay).compile(noise(9), 0.1).recording.program.inputs == 3
+    assert ng.jit(decay).compile(noise(9), 0.1)._recording.program.inputs == 3
 
 
 @pytest.mark.parametrize("is_regular", [True, False])

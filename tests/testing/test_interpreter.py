@@ -28,7 +28,7 @@ def test_it_notices_a_kernel_whose_rows_depend_on_each_other(write):
 
 def test_it_notices_an_access_that_leaves_its_memory():
     with interpreting_nests():
-        program = ng.jit(lambda x: -x).compile(np.ones(4)).recording.program
+        program = ng.jit(lambda x: -x).compile(np.ones(4))._recording.program
     assert run_program(program, [np.ones(4)])[0].tolist() == [-1] * 4
     with pytest.raises(AssertionError, match="leaves its memory"):
         run_program(program, [np.ones(3)])
@@ -36,7 +36,7 @@ def test_it_notices_an_access_that_leaves_its_memory():
 
 def test_it_notices_a_write_that_its_step_does_not_declare():
     with interpreting_nests():
-        program = ng.jit(lambda x: -x).compile(np.ones(4)).recording.program
+        program = ng.jit(lambda x: -x).compile(np.ones(4))._recording.program
     steps = tuple(dataclasses.replace(step, outputs=()) for step in program.steps)
     with pytest.raises(AssertionError, match="does not declare"):
         run_program(dataclasses.replace(program, steps=steps), [np.ones(4)])

@@ -63,7 +63,7 @@ def test_the_bits_are_the_same_on_1_2_and_5_threads(name):
     results = set()
     for threads in (1, 2, 5):
         compiled = ng.jit(function, threads=threads)
-        recording = compiled.compile(*arguments).recording
+        recording = compiled.compile(*arguments)._recording
         assert recording.threads == threads
         assert any(isinstance(row, KernelCall) and row.tasks > row.grain for row in recording.steps) or threads == 1
         results.update(tuple(x.tobytes() for x in leaves(compiled(*arguments))) for _ in range(2))

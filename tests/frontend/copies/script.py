@@ -61,7 +61,7 @@ def cases(by_value):
 def report(_=None):
     """The worker's traces and compilations so far, and the threads that a function would get on many cores."""
     options.allowed_cores = lambda: 64
-    threads = [ng.jit(np.negative, threads=count).compile(X).recording.threads for count in (None, 5)]
+    threads = [ng.jit(np.negative, threads=count).compile(X)._recording.threads for count in (None, 5)]
     return Counter(functions.TRACES)[os.getpid()], cache.counts["compiled"], threads
 
 
