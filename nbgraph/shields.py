@@ -10,6 +10,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` takes ten times as 
 import atexit
 import concurrent.futures.thread  # noqa: F401  # a fork takes its lock and `logging`'s: so after it has waited for us
 import contextlib
+import ctypes
 import os
 import sys
 import threading
@@ -23,12 +24,24 @@ Result = TypeVar("Result")
 _SIGNALS = (_signal.SIGTERM, _signal.SIGALRM, _signal.SIGINT)
 """Those whose handlers usually raise."""
 
+_Action = ctypes.c_int64 * 32  # room for a `struct sigaction` on any system
+_sigaction = ctypes.PyDLL(None).sigaction
+
+
+def _set_handler(number: int, handler: object) -> None:
+    """Python's alone. By itself, `signal` would also remove one that C code has set, as `faulthandler` does."""
+    _sigaction(number, None, action := _Action())
+    try:
+        _signal.signal(number, handler)
+    finally:
+        _sigaction(number, action, None)
+
 
 class _Shield:
     """It stands in for Python's handlers of those signals, which only the main thread runs."""
 
     def __init__(self) -> None:
-        self.is_up = True
+        self.is_up, self.thread = True, threading.get_ident()
         self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
         self._pending: list[int] = []
 
@@ -39,17 +52,19 @@ class _Shield:
             self._handlers[number](number, frame)
 
     def replace_handlers(self) -> None:
-        with contextlib.suppress(ValueError):  # on another thread
+        if self.thread != threading.main_thread().ident:
+            return
+        with contextlib.suppress(ValueError):  # in an embedded Python, `threading` may be wrong about that
             for number in _SIGNALS:
                 if callable(handler := _signal.getsignal(number)):
                     self._handlers[number] = handler
-                    _signal.signal(number, self)
+                    _set_handler(number, self)
 
     def restore_handlers(self) -> None:
         with contextlib.suppress(ValueError):
             for number, handler in self._handlers.items():
                 if _signal.getsignal(number) is self:  # or else a traced function has set its own
-                    _signal.signal(number, handler)
+                    _set_handler(number, handler)
 
     def deliver(self) -> None:
         if self._pending:
@@ -117,11 +132,21 @@ def _close_gate() -> None:
         time.sleep(0.001)
 
 
+def _after_fork() -> None:
+    """The main thread may have been waiting at the gate, with its shield in place. Here it will never lower that."""
+    _gate._at_fork_reinit()
+    for thread in _shields.keys() - {threading.get_ident()}:  # Ctrl-C can end the wait for them
+        del _shields[thread]
+    for number in _SIGNALS:
+        while isinstance(shield := _signal.getsignal(number), _Shield) and shield.thread != threading.get_ident():
+            _set_handler(number, shield._handlers[number])
+
+
 def _before_exit() -> None:
     _exiting.append(True)
     _close_gate()
     _gate.release()
 
 
-os.register_at_fork(before=_close_gate, after_in_parent=_gate.release, after_in_child=_gate._at_fork_reinit)
+os.register_at_fork(before=_close_gate, after_in_parent=_gate.release, after_in_child=_after_fork)
 atexit.register(_before_exit)

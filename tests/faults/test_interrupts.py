@@ -194,3 +194,37 @@ def test_a_handler_that_a_traced_function_sets_stays():
     old = signal.getsignal(signal.SIGINT)
     ng.jit(lambda x: signal.signal(signal.SIGINT, print) and x)(X)
     assert signal.signal(signal.SIGINT, old) is print
+
+
+def test_a_handler_that_c_code_has_set_stays(tmp_path):
+    source = f"""
+        import faulthandler
+        faulthandler.register(signal.SIGINT, open({str(tmp_path / "stacks")!r}, "w"))
+        with ng.shields.shielded():
+            pass
+        signal.raise_signal(signal.SIGINT)
+        """
+    run(source)
+    assert "most recent call first" in (tmp_path / "stacks").read_text()
+
+
+def test_a_child_hears_ctrl_c_though_it_was_forked_as_the_main_thread_raised_a_shield():
+    source = """
+        def fork():
+            with ng.shields._gate:
+                holding.set()
+                while signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                    time.sleep(0.001)
+                if not os.fork():
+                    print(signal.getsignal(signal.SIGINT) is signal.default_int_handler, flush=True)
+                    os._exit(0)
+            os.wait()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        holding = threading.Event()
+        threading.Thread(target=fork).start()
+        holding.wait()
+        with ng.shields.shielded():
+            pass
+        """
+    assert run(source) == ["True"]
