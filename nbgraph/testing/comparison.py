@@ -7,6 +7,7 @@ import numpy as np
 
 from nbgraph.errors import ArgumentError
 from nbgraph.frontend.jit import JitFunction, jit
+from nbgraph.frontend.reach import reach
 from nbgraph.frontend.tracing.trees import flatten, rebuild
 from nbgraph.runtime.executable import Executable
 from nbgraph.testing.copies import Copies, stretches
@@ -39,7 +40,35 @@ def assert_matches_numpy(
         if is_compiled and type(function) is not JitFunction:
             raise ArgumentError(f"assert_matches_numpy: give reference=, the NumPy function for {function!r}")
         reference = function._function if isinstance(function, JitFunction) else function
-    compare_calls(function if is_compiled else jit(function, **options), reference, arguments, rtol, atol)
+    held = _held_by_both(function._function if isinstance(function, JitFunction) else function, reference, arguments)
+    before, expected = [x.copy() for x in held], list[np.ndarray]()
+
+    def restore() -> None:
+        for x, contents in zip(held, before, strict=True):
+            if x.tobytes() != contents.tobytes():
+                x[...] = contents
+
+    def plain(*given: Any) -> Any:
+        results = reference(*given)
+        expected.extend(x.copy() for x in held)
+        restore()
+        return results
+
+    try:
+        compare_calls(function if is_compiled else jit(function, **options), plain, arguments, rtol, atol)
+        for x, want in zip(held, expected, strict=True):
+            if x.tobytes() != want.tobytes():
+                compare_values(x, want, "an array that both functions reach", rtol, atol)
+    finally:
+        restore()
+
+
+def _held_by_both(function: object, reference: object, arguments: Sequence[Any]) -> list[np.ndarray]:
+    """The arrays that cannot be swapped for copies, such as globals and attributes. The sides take turns on those."""
+    flatten(tuple(arguments), leaves := list[Any]())
+    ours, theirs = (reach([each, *(x for x in leaves if not _is_copied(x))]).arrays for each in (function, reference))
+    shared = set(map(id, theirs))
+    return [x for x in ours if id(x) in shared and x.flags.writeable]
 
 
 def compare_calls(

@@ -86,3 +86,18 @@ def test_errors_of_either_side_and_of_the_call_reach_the_caller():
         assert_matches_numpy(ng.jit(np.negative), np.ones(2), opt_level=0)
     with pytest.raises(ng.ArgumentError, match="reference="):
         assert_matches_numpy(ng.grad(np.sum), np.ones(2))
+
+
+def test_an_array_in_an_object_starts_alike_for_both_sides_and_is_compared_and_put_back():
+    class State:
+        def __init__(self):
+            self.u = np.ones(3)
+
+    def step(state, by=1):
+        state.u += by
+        return state.u.sum()
+
+    assert_matches_numpy(step, state := State())
+    with pytest.raises(AssertionError, match="an array that both functions reach differs"):
+        assert_matches_numpy(lambda s: step(s, 2) - 3, state, reference=step)
+    assert state.u.tolist() == [1, 1, 1]
