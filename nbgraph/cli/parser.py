@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -81,7 +82,7 @@ def _parser() -> _Parser:
     ):
         fuzz.add_argument(flag, metavar="N", type=_count, default=default, help=f"{meaning} (default: {default})")
     fuzz.add_argument("--workers", metavar="N", type=_count, default=0, help="processes (default: one for each core)")
-    fuzz.add_argument("--minutes", type=_duration, default=math.inf, help="start no more programs after this time")
+    fuzz.add_argument("--minutes", type=_duration, default=math.inf, help="start no more batches after this time")
     fuzz.add_argument("--folder", type=_folder, default="fuzz-failures", help="for scripts (default: fuzz-failures)")
     return parser
 
@@ -94,8 +95,10 @@ def _count(text: str) -> int:
 
 def _folder(text: str) -> Path:
     path = Path(text)
-    if not (path if path.exists() else path.parent).is_dir():
+    if not (nearest := path if path.exists() else path.parent).is_dir():
         raise argparse.ArgumentTypeError(f"{text!r} is no folder, and none can be made there")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise argparse.ArgumentTypeError(f"you may not write to {text!r}")
     return path
 
 

@@ -1,6 +1,7 @@
 """A long run of random trials, in worker processes that are replaced when they crash, hang or have worked for long."""
 
 import collections
+import contextlib
 import heapq
 import multiprocessing
 import tempfile
@@ -9,12 +10,13 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from nbgraph.testing.worker import Batch, Examination, Failure, Outcome, death_of, serve
+from nbgraph.errors import CheckError
+from nbgraph.shields import shielded
+from nbgraph.testing.worker import MOST_FAILURES, Batch, Examination, Failure, Outcome, death_of, serve
 
 _BATCH = {True: 250, False: 10}
 """Interpreted and compiled programs that take a few seconds."""
 _BATCHES_IN_A_LIFE = 100
-_MOST_FAILURES = 20
 
 Job = Batch | Examination
 
@@ -30,7 +32,9 @@ class _Worker:
 
     def start(self, job: Job) -> None:
         self.jobs.append(job)
-        self.connection.send(job)
+        self.current[0] = -1
+        with contextlib.suppress(ConnectionError):  # its death shows when its outcome is read
+            self.connection.send(job)
 
     def stop(self) -> None:
         self.process.kill()
@@ -44,26 +48,25 @@ class Campaign:
     def __init__(self, interpreted: range, compiled: range, folder: Path) -> None:
         self.outcomes = {True: Outcome(), False: Outcome()}
         self._folder = folder
-        batches = heapq.merge(_batches(True, interpreted), _batches(False, compiled))
-        self._jobs = collections.deque[Job](batch for _, batch in batches)
+        self._batches = (batch for _, batch in heapq.merge(_batches(True, interpreted), _batches(False, compiled)))
+        self._examinations, self._unfinished = collections.deque[Examination](), list[Batch]()
 
     @property
     def failures(self) -> list[Failure]:
         return [failure for outcome in self.outcomes.values() for failure in outcome.failures]
 
     def run(self, workers: int, seconds: float, progress: Callable[[], None]) -> None:
-        """It starts no more trials after this time, or after many failures."""
+        """It starts no more batches after this time, or after many failures."""
         deadline, busy, idle = time.monotonic() + seconds, list[_Worker](), list[_Worker]()
         with tempfile.TemporaryDirectory(prefix="nbgraph-fuzz-") as cache:
             try:
-                while self._jobs or busy:
-                    while self._jobs and len(busy) < workers:
-                        job = self._jobs.popleft()
-                        is_over = time.monotonic() > deadline or len(self.failures) >= _MOST_FAILURES
-                        if isinstance(job, Examination) or not is_over:
-                            busy.append(idle.pop() if idle else _Worker(cache))
-                            busy[-1].start(job)
-                    ready = wait([worker.connection for worker in busy]) if busy else []
+                while True:
+                    while len(busy) < workers and (job := self._next_job(deadline)):
+                        busy.append(idle.pop() if idle else _Worker(cache))
+                        busy[-1].start(job)
+                    if not busy:
+                        return
+                    ready = wait([worker.connection for worker in busy])
                     for worker in [each for each in busy if each.connection in ready]:
                         if self._collect(worker) and len(worker.jobs) < _BATCHES_IN_A_LIFE:
                             idle.append(worker)
@@ -74,6 +77,13 @@ class Campaign:
             finally:
                 for worker in (*busy, *idle):
                     worker.stop()
+
+    def _next_job(self, deadline: float) -> Job | None:
+        if self._examinations:
+            return self._examinations.popleft()
+        if time.monotonic() > deadline or len(self.failures) >= MOST_FAILURES:
+            return None
+        return self._unfinished.pop() if self._unfinished else next(self._batches, None)
 
     def _collect(self, worker: _Worker) -> bool:
         """Whether the worker is still alive. If not, the rest of its batch is run again."""
@@ -86,17 +96,24 @@ class Campaign:
             if isinstance(job, Examination):
                 return False
             if seed not in job.seeds:
-                raise ChildProcessError(f"A worker could not start. {death_of(worker.process)}") from None
+                raise CheckError(f"A worker could not start. {death_of(worker.process)}") from None
             outcome = Outcome(failures=[Failure(job.is_interpreted, seed, attempt, death_of(worker.process))])
-            self._jobs.appendleft(Batch(job.is_interpreted, [each for each in job.seeds if each != seed]))
+            if rest := [each for each in job.seeds if each != seed]:
+                self._unfinished.append(Batch(job.is_interpreted, rest))
         if isinstance(job, Batch):
-            total = self.outcomes[job.is_interpreted]
-            total.coverage.merge(outcome.coverage)
-            total.unjudged += outcome.unjudged
-            for failure in outcome.failures[: max(_MOST_FAILURES - len(self.failures), 0)]:
-                total.failures.append(failure)
-                self._jobs.appendleft(Examination(failure, self._folder))
+            self._record(outcome, self.outcomes[job.is_interpreted])
         return is_alive
+
+    @shielded()
+    def _record(self, outcome: Outcome, total: Outcome) -> None:
+        """Every failure counts and gets a script at once. The first ones are shrunk later."""
+        room = max(MOST_FAILURES - len(self.failures), 0)
+        total.coverage.merge(outcome.coverage)
+        total.unjudged += outcome.unjudged
+        total.failures += outcome.failures
+        for failure in outcome.failures:
+            failure.write(self._folder)
+        self._examinations += (Examination(failure, self._folder) for failure in outcome.failures[:room])
 
 
 def _batches(is_interpreted: bool, seeds: range) -> Iterator[tuple[tuple[float, bool], Batch]]:

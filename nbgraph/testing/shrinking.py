@@ -3,6 +3,7 @@
 import ast
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 
 from nbgraph.testing.trials import Trial
@@ -40,6 +41,10 @@ def _candidates(program: Program) -> Iterator[Callable[[], Program]]:
     for number, node in enumerate(ast.walk(tree)):
         for edit in _edits(node):
             yield lambda number=number, edit=edit: _edited(program, tree, number, edit)  # type: ignore[misc]
+    for at, line in enumerate(_function(tree).body):
+        match line:
+            case ast.Assign(targets=[ast.Name(id=alias)], value=ast.Name(id=name)):
+                yield functools.partial(_without_alias, program, at, alias, name)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     for at, parameter in enumerate(_function(tree).args.args):
         if parameter.arg not in used:
@@ -94,6 +99,14 @@ def _edited(program: Program, tree: ast.Module, number: int, edit: _Edit) -> Pro
         setattr(node, name, new[0])
     else:
         getattr(node, name)[at : at + 1] = new
+    return Program(ast.unparse(tree), program.calls)
+
+
+def _without_alias(program: Program, at: int, alias: str, name: str) -> Program:
+    del _function(tree := ast.parse(program.source)).body[at]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id == alias:
+            node.id = name
     return Program(ast.unparse(tree), program.calls)
 
 

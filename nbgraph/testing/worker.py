@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import gc
-import itertools
 import multiprocessing
 import os
 import signal
@@ -27,7 +26,11 @@ from nbgraph.testing.writer import Program
 MOST_SECONDS = 120
 """A trial that takes longer has hung."""
 
+MOST_FAILURES = 20
+
+_MOST_ATTEMPTS = 100
 _SHRINKING_SECONDS = 60
+_NUMPY_SECONDS = 1
 
 
 class Failure(NamedTuple):
@@ -39,6 +42,14 @@ class Failure(NamedTuple):
     @property
     def name(self) -> str:
         return f"{'interpreted' if self.is_interpreted else 'compiled'}_{self.seed}.py"
+
+    def write(self, folder: Path, script: str | None = None) -> None:
+        """By default the script draws its program afresh. A writer that is killed leaves the earlier script whole."""
+        drawing = f"from {__name__} import drawn\n\ntrial, program = drawn{self[:3]}\ntrial.run(program)\n"
+        comment = "".join(f"# {line}\n" for line in self.message.splitlines())
+        folder.mkdir(parents=True, exist_ok=True)
+        (draft := folder / f".{self.name}.draft").write_text(comment + (script or drawing), "utf-8")
+        draft.replace(folder / self.name)
 
 
 @dataclass
@@ -56,7 +67,7 @@ class Batch(NamedTuple):
         """`current` is shared memory, from which the supervisor learns what a dead worker was doing."""
         outcome = Outcome()
         for seed in self.seeds:
-            for attempt in itertools.count():
+            for attempt in range(_MOST_ATTEMPTS):
                 current[:] = seed, attempt
                 signal.alarm(MOST_SECONDS)
                 try:
@@ -71,6 +82,10 @@ class Batch(NamedTuple):
                     outcome.coverage.add(reach)
                     break
                 outcome.unjudged += 1
+            else:
+                outcome.failures.append(Failure(self.is_interpreted, seed, 0, "Every program was set aside."))
+            if len(outcome.failures) == MOST_FAILURES:
+                break
         signal.alarm(0)
         return outcome
 
@@ -81,10 +96,12 @@ class Examination(NamedTuple):
 
     def run(self, current: Any) -> Outcome:
         """Writes its script at once, and again whenever it has become shorter."""
+        signal.alarm(MOST_SECONDS)
         trial, program = drawn(*self.failure[:3])
         self._write(trial, program, self.failure.message)
         if not trial.is_interpreted:  # so that each child need not import Numba
             Trial().check(lambda x: [x + 1], lambda: [np.ones(3)])
+        signal.alarm(0)
         if (verdict := _verdict(trial, program)) is None:
             self._write(trial, program, f"{self.failure.message}\nIt failed after other programs, but not by itself.")
             return Outcome()
@@ -101,9 +118,7 @@ class Examination(NamedTuple):
         return Outcome()
 
     def _write(self, trial: Trial, program: Program, message: str) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        comment = "".join(f"# {line}\n" for line in message.splitlines())
-        (self.folder / self.failure.name).write_text(comment + trial.script(program), "utf-8")
+        self.failure._replace(message=message).write(self.folder, trial.script(program))
 
 
 def serve(connection: Connection, current: Any, cache: str) -> None:
@@ -115,8 +130,9 @@ def serve(connection: Connection, current: Any, cache: str) -> None:
     gc.disable()  # it would walk the graphs of each trial several times
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            connection.send(connection.recv().run(current))
-            gc.collect()
+            outcome = connection.recv().run(current)
+            gc.collect()  # a crash here still belongs to this job
+            connection.send(outcome)
 
 
 def drawn(is_interpreted: bool, seed: int, attempt: int = 0) -> tuple[Trial, Program]:
@@ -141,6 +157,7 @@ def _verdict(trial: Trial, program: Program) -> _Verdict | None:
 
     def judge() -> None:
         faulthandler.disable()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # the supervisor does not know of this process
         signal.alarm(MOST_SECONDS)
         try:
             trial.run(program)
@@ -155,10 +172,23 @@ def _verdict(trial: Trial, program: Program) -> _Verdict | None:
 
 
 def _is_valid(program: Program) -> bool:
-    with contextlib.suppress(Exception):
-        program._run()
-        return True
-    return False
+    """An edit may have taken away what ends a loop."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGVTALRM, give_up)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, _NUMPY_SECONDS)
+        try:
+            program._run()
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except Exception:
+        return False
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    return True
 
 
 def _described(error: Exception) -> str:

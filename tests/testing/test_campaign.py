@@ -1,6 +1,7 @@
 """`nbgraph fuzz` finds a planted fault, outlives it, and leaves a short script that shows it."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,10 @@ from pathlib import Path
 import pytest
 
 from nbgraph.cli import main
+from nbgraph.testing import worker
+from nbgraph.testing.campaign import Campaign
+from nbgraph.testing.shrinking import _candidates
+from nbgraph.testing.writer import Program
 
 ROOT = Path(__file__).parents[2]
 
@@ -77,3 +82,47 @@ def test_it_stops_when_its_time_is_up(capsys):
 def test_a_bad_flag_is_named(flag, capsys):
     assert main(["fuzz", flag]) == 2
     assert flag.split("=")[0] in capsys.readouterr().err
+
+
+def planted(fault, tmp_path, *flags):
+    (tmp_path / "planted.py").write_text(PLANTED.format(fault=fault))
+    return python(tmp_path, "planted.py", "fuzz", "--compiled=0", "--workers=1", *flags)
+
+
+def test_a_failure_is_reported_though_its_script_cannot_be_written(tmp_path):
+    (tmp_path / "gone").symlink_to(tmp_path / "nowhere")
+    done = planted("1 / 0", tmp_path, "--interpreted=3", "--folder=gone")
+    assert "2 of 3 programs passed and 1 failed" in done.stdout and "ZeroDivisionError" in done.stdout
+    assert done.returncode == 1 and "Cannot use gone" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_folder_that_is_read_only_is_refused_at_the_start(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # no mode stops root
+    assert main(["fuzz", "--minutes=0", f"--folder={tmp_path}"]) == 2
+    assert "may not write" in capsys.readouterr().err
+
+
+def test_every_failure_counts_and_has_a_script_before_any_is_shrunk(tmp_path):
+    campaign = Campaign(range(10**12), range(0), tmp_path)
+    failures = [worker.Failure(True, seed, 0, "wrong\nanswer") for seed in range(25)]
+    campaign._record(worker.Outcome(failures=failures), campaign.outcomes[True])
+    assert campaign.failures == failures and {x.name for x in tmp_path.iterdir()} == {x.name for x in failures}
+    assert runpy.run_path(tmp_path / failures[3].name)["program"].source == worker.drawn(True, 3)[1].source
+
+
+def test_a_number_whose_programs_are_all_set_aside_fails(monkeypatch):
+    monkeypatch.setattr(worker.Trial, "run", lambda *_: False)
+    monkeypatch.setattr(worker, "_MOST_ATTEMPTS", 3)
+    monkeypatch.setattr(worker.signal, "alarm", lambda _: 0)
+    outcome = worker.Batch(True, [7]).run([0, 0])
+    assert outcome.unjudged == 3 and [failure.seed for failure in outcome.failures] == [7]
+
+
+def test_an_edit_that_makes_a_loop_endless_is_not_taken(monkeypatch):
+    monkeypatch.setattr(worker, "_NUMPY_SECONDS", 0.05)
+    source = "def program(a0):\n    return [ng.while_loop(lambda c1: c1 < 3, lambda c1: c1 + 1, a0)]"
+    program = Program(source, ("def arguments():\n    return [np.int64(0)]",))
+    edited = {each.source: each for each in (make() for make in _candidates(program))}
+    assert not worker._is_valid(edited[source.replace(" + 1", "")])
+    monkeypatch.undo()
+    assert worker._is_valid(program)
