@@ -61,7 +61,8 @@ class Built:
 
     def source(self):
         outputs, effects = ([var._value for var in group] for group in (self.outputs, self.effects))
-        return source_of(self.graph, self.graph._inputs, self.graph._inputs, outputs, effects)
+        inputs = list(self.graph._inputs.values())
+        return source_of(self.graph, inputs, inputs, outputs, effects)
 
     def watched(self, x, after=(), *, borrow):
         number = len(self.tokens)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,6 +53,6 @@ def test_a_second_process_compiles_nothing_unless_the_cache_is_damaged(tmp_path)
     answer, compiled, _ = run_in_new_process(tmp_path)
     assert answer == pytest.approx(20 * np.tanh(1)) and compiled > 0
     assert run_in_new_process(tmp_path) == [answer, 0, False]
-    for entry in tmp_path.iterdir():
+    for entry in filter(Path.is_file, tmp_path.iterdir()):
         entry.write_bytes(entry.read_bytes()[:-9])
     assert run_in_new_process(tmp_path) == [answer, compiled, True]

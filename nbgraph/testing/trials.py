@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import warnings
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -54,11 +55,12 @@ class Trial:
         return f"Trial({', '.join(f'{name}={value!r}' for name, value in self.changes.items())})"
 
     def check(self, program: Function, *calls: Arguments) -> None:
-        """Raises an `AssertionError` unless the compiled program does what NumPy does in each call."""
+        """Raises an `AssertionError` unless the compiled program does what NumPy does in each call. A warning fails too."""
         names = ("opt_level", "threads", "fastmath", "record_level", "check_first_run")
         door = Door({name: getattr(self, name) for name in names}, self.is_saved, self.sources)
         with contextlib.ExitStack() as stack:
             stack.enter_context(np.errstate(all="ignore"))
+            stack.enter_context(warnings.catch_warnings(action="error", category=RuntimeWarning))
             stack.enter_context(interpreting_nests() if self.is_interpreted else conditions.guarded_arenas())
             if self.threads > 1:
                 stack.enter_context(conditions.enough_cores())

@@ -8,7 +8,6 @@ import os
 import signal
 import time
 import traceback
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -122,10 +121,9 @@ class Examination(NamedTuple):
 
 
 def serve(connection: Connection, current: Any, cache: str) -> None:
-    """Its kernels stay out of the user's cache. Ctrl-C is for the supervisor, and a warning is a failure."""
+    """Its kernels stay out of the user's cache. Ctrl-C is for the supervisor."""
     os.environ["NBGRAPH_CACHE_DIR"] = cache
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    warnings.filterwarnings("error", category=RuntimeWarning)
     faulthandler.enable()
     gc.disable()  # it would walk the graphs of each trial several times
     with contextlib.suppress(EOFError, ConnectionError):
