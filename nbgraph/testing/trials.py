@@ -55,7 +55,7 @@ class Trial:
         return f"Trial({', '.join(f'{name}={value!r}' for name, value in self.changes.items())})"
 
     def check(self, program: Function, *calls: Arguments) -> None:
-        """Raises an `AssertionError` unless the compiled program does what NumPy does in each call. A warning fails too."""
+        """Raises an `AssertionError` unless the compiled program does what NumPy does, without a warning."""
         names = ("opt_level", "threads", "fastmath", "record_level", "check_first_run")
         door = Door({name: getattr(self, name) for name in names}, self.is_saved, self.sources)
         with contextlib.ExitStack() as stack:
