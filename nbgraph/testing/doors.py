@@ -69,7 +69,7 @@ class Door(NamedTuple):
 
     def _run(self, built: "_Built", outputs: list[ng.Var], effects: list[ng.Var]) -> tuple[Any, dict[int, np.ndarray]]:
         function = built.graph.compile(outputs, inputs=built.inputs, effects=effects, **self.options)
-        given = [x.copy() for x in built.given] if self.options["record_level"] == 2 else built.given  # in C order
+        given = [x.astype(x.dtype.name, "C") for x in built.given] if self.options["record_level"] == 2 else built.given
         results = (_reloaded(function) if self.is_saved else function)(*given)
         return results, {} if self.is_saved else {at: built.states[at].value for at in built.updated}
 
