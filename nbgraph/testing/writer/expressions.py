@@ -176,6 +176,8 @@ class Expressions(Views):
             operands = [f"signless({x}{self.random.choice(['', ' / 4'])})" for x in operands]
         elif row.name == "power":
             operands[1] = f"({operands[1]} & 7)"
+        elif row.name == "reciprocal":
+            operands[0] = f"({operands[0]} | 1)"
         text = self._applied(row, shape, operands)
         if row.is_predicate or not dtype.startswith("float"):
             return self.cast(text, "bool" if row.is_predicate else dtype, self.dtype)
