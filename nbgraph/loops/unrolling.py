@@ -31,6 +31,8 @@ def unroll(nest: Nest, axis: int) -> Nest:
 def unroll_short_rows(nest: Nest, longest: int = SHORT) -> Nest:
     """Unrolls each short row axis that is the last, or along which some work would be repeated."""
     for axis in reversed(range(nest.rows)):
+        if axis >= nest.rows:  # an axis of extent 1 has vanished too
+            continue
         if nest.extents[axis] > min(longest, _MOST_UNROLLED_STORES // max(len(nest.stores), 1)) or axis in nest.serial:
             continue
         repeats = any(axes and axis not in axes for axes in nest.dependence)

@@ -13,7 +13,7 @@ from nbgraph.loops.chunking import Chunks
 from nbgraph.loops.scalars import CAST, cost_of
 from nbgraph.loops.tensors import Computed, Fold, Join, Map, Position, Tensor, Uniform
 from nbgraph.schedule.expansion import Expansion, NotAffineError, is_product, is_unrolled
-from nbgraph.schedule.groups import Applied, Group, Known, Term
+from nbgraph.schedule.groups import Applied, Group, Known, Reduced, Term
 from nbgraph.schedule.repetition import Repetition
 
 _STORING_AN_ELEMENT = 4
@@ -117,11 +117,21 @@ def _inlined(tensor: Tensor, terms: list[Term], estimates: _Estimates, chunks: C
     repeated = sum([term.group.evaluations(term) for term in distinct]) - size
     if repeated * (estimates.cost[tensor] - 1) > size * _STORING_AN_ELEMENT + _ANOTHER_STEP:
         return None
-    if (expansions := _expanded(tensor, distinct, chunks)) is not None:
-        for first, *others in alike.values():
-            for other in others:
-                other.form = Applied(CAST, tensor.dtype, (first,))
+    if (expansions := _expanded(tensor, distinct, chunks)) is None or _may_disagree(expansions):
+        return None
+    for first, *others in alike.values():
+        for other in others:
+            other.form = Applied(CAST, tensor.dtype, (first,))
     return expansions
+
+
+def _may_disagree(expansions: list[Expansion]) -> bool:
+    """Whether two copies of one element could round differently, so that `y == y.max()` might hold nowhere.
+
+    A reduction that is written out has one order. That of a loop depends on the kernel around it.
+    """
+    loops = (each.form for each in expansions if isinstance(each.form, Reduced))
+    return len(expansions) > 1 and any(x.dtype.kind == "f" and x.reduction not in ("max", "min") for x in loops)
 
 
 def _place(term: Term) -> object:

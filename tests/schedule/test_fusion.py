@@ -91,3 +91,20 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
 def test_a_concatenation_of_many_parts_stores_none_of_them():
     executable = compiled(lambda x: np.concatenate([x[i] * 2 for i in range(100)]), (100, 30))
     assert (len(executable.sequence), executable.plan.arena_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("length", [3, 5, 9, 16])
+def test_a_sum_that_is_needed_in_two_places_equals_itself(length):
+    """The gradient of a maximum looks for the elements that equal it."""
+    generator = np.random.default_rng(0)
+    compiled = ng.value_and_grad(lambda w, x, i: (np.ptp(x @ w[i], 0) ** 2).sum() + (w * w).sum(), (0, 1))
+    for _ in range(20):
+        w, x = generator.standard_normal((5, length)), generator.standard_normal((3, 3, length))
+        y, rows = x @ w[0], np.arange(3)[:, None]
+        slopes = 2 * np.ptp(y, 0) * (1.0 * (rows == y.argmax(0)) - (rows == y.argmin(0)))
+        np.testing.assert_allclose(compiled(w, x, 0)[1][1], slopes[..., None] * w[0], 1e-9)
+
+
+def test_the_short_last_chunk_of_a_reduction_is_not_taken_for_a_row():
+    x = np.random.default_rng(0).integers(0, 9, (2, 130, 130, 2)).astype(np.float32)
+    np.testing.assert_array_equal(ng.jit(lambda x: x.sum((1, 2)))(x), x.sum((1, 2)))
