@@ -108,3 +108,9 @@ def test_a_sum_that_is_needed_in_two_places_equals_itself(length):
 def test_the_short_last_chunk_of_a_reduction_is_not_taken_for_a_row():
     x = np.random.default_rng(0).integers(0, 9, (2, 130, 130, 2)).astype(np.float32)
     np.testing.assert_array_equal(ng.jit(lambda x: x.sum((1, 2)))(x), x.sum((1, 2)))
+
+
+def test_no_term_of_a_short_last_chunk_is_lost():
+    x = np.arange(520)[::2].reshape(2, 130)
+    total = ng.jit(lambda x: np.broadcast_to(x, (257, 2, 130)).sum((0, 2)))
+    np.testing.assert_array_equal(total(x), 257 * x.sum(1))
