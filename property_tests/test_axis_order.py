@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nbgraph as ng
 from tests.compare import assert_compiles, axis_order, traced
 
 OPERATIONS = {
@@ -83,3 +84,11 @@ def test_a_result_lies_as_numpys_does(pair):
 @given(pair=pairs)
 def test_a_compiled_function_returns_it_so(name, pair):
     assert_compiles(OPERATIONS[name], *pair)
+
+
+def test_a_new_empty_array_has_no_strides_and_so_keeps_a_concatenation_in_c_order():
+    def joined(x):
+        return np.concatenate([x, x[:, :0] * 2], 1)
+
+    x = np.ones((4, 3), order="F")
+    assert ng.jit(joined)(x).strides == joined(x).strides == (24, 8)

@@ -30,6 +30,12 @@ def dense(shape: tuple[int, ...], dtype: np.dtype, order: Order | None = None) -
     return layout.select_axes(inverse(order)) if order else layout
 
 
+@functools.lru_cache(maxsize=1024)
+def allocated(shape: tuple[int, ...], dtype: np.dtype, order: Order) -> Layout:
+    """As `dense`, but as NumPy itself has it: an empty array's strides are 0, which shows in `joined_order`."""
+    return Layout(shape, (0,) * len(shape), dtype) if 0 in shape else dense(shape, dtype, order)
+
+
 def own_order(layout: Layout) -> Order:
     """The order of a copy that keeps its original's: `order="K"`."""
     axes = tuple(range(len(layout.shape)))

@@ -25,7 +25,8 @@ _REFUSALS = (
     "depends on the data, but this one follows from a host_call",
     "now a view and now a copy",
     "a body runs on one stream",
-    "cannot freeze this function: a shape follows from the contents",
+    "cannot freeze this function: a shape follows from the contents",  # in a graph, a var as a basic index
+    "cannot freeze this function: the shape that index gives",
     "For table[index] with a plain table",  # as an element of an array that nothing traced has been written to is
 )
 """Limits that the manual states, and that the writer of programs does not avoid."""

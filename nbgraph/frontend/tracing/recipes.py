@@ -12,7 +12,7 @@ from nbgraph.errors import ShapeError
 from nbgraph.frontend.numpy_rules.ufuncs import row_for
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import common_order, dense
+from nbgraph.memory.order import allocated, common_order
 from nbgraph.primitives import Broadcast, Elementwise
 from nbgraph.primitives.base import broadcast_shape
 
@@ -40,4 +40,4 @@ def recipe_for(ufunc: np.ufunc, *forms: Form) -> Recipe | None:
     shape = operand.extents
     stretches = [None if isinstance(x, type) or x[0] == shape else Broadcast(shape, ufunc.__name__) for x in forms]
     order = common_order([layout.broadcast(shape) for layout in layouts])
-    return Recipe(row.primitive, operand, tuple(stretches), dense(shape, row.gives, order))
+    return Recipe(row.primitive, operand, tuple(stretches), allocated(shape, row.gives, order))

@@ -27,7 +27,7 @@ from nbgraph.frontend.tracing.selections import Selection
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.graph import Type
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, c_order, dense
+from nbgraph.memory.order import Order, allocated, c_order
 from nbgraph.primitives import (
     Assign,
     Broadcast,
@@ -272,7 +272,7 @@ class Trace(Builder):
         primitive, made, layouts = value.node.operation, value.type, [tracer._layout for tracer in tracers]
         if isinstance(primitive, ViewPrimitive) and primitive.is_pure and (layout := primitive.view(made, layouts[0])):
             return tracers[0]._view(layout, value, writeable=not isinstance(primitive, Broadcast))
-        layout = whole = dense(*made, primitive.order(made, *layouts))
+        layout = whole = allocated(*made, primitive.order(made, *layouts))
         if type(primitive) in (Cast, Full):  # NumPy stores neither, so what they repeat has no say in an axis order
             moves = layouts[0].strides if layouts else (0,) * len(whole.shape)
             strides = [stride if move else 0 for stride, move in zip(whole.strides, moves, strict=True)]

@@ -22,7 +22,7 @@ from nbgraph.frontend.tracing.recipes import Form, recipe_for
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
-from nbgraph.memory.order import Order, c_order, dense, own_order
+from nbgraph.memory.order import Order, allocated, c_order, dense, own_order
 from nbgraph.memory.views import view_from
 from nbgraph.primitives import Broadcast, Full, Index, Primitive, Put, Reshape, Take, Transpose, Value
 
@@ -102,7 +102,7 @@ class Tracer(Array, Padding):
 
     @classmethod
     def new(cls, trace: "Trace", value: Value, order: Order) -> "Tracer":
-        layout = dense(*value.type, order)
+        layout = allocated(*value.type, order)
         return cls(trace, Cell(value, layout), layout, value)
 
     @classmethod
