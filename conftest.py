@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from nbgraph.testing import conditions
+
 # Kernels are keyed on the compiler's own source, so a cache that outlives a run is safe, and it keeps reruns quick.
 os.environ["NBGRAPH_CACHE_DIR"] = str(Path(__file__).parent / ".pytest_cache" / "kernels")
 
@@ -15,6 +17,6 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture(autouse=True)
-def enough_cores(monkeypatch):
-    """A test gets as many threads as it asks for, on any machine."""
-    monkeypatch.setattr("nbgraph.runtime.options.allowed_cores", lambda: 256)
+def enough_cores():
+    with conditions.enough_cores():
+        yield

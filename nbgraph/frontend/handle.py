@@ -138,6 +138,10 @@ class Handle:
         """NumPy would put this value into an `empty_like(other)`."""
         return self
 
+    def _as_one_loop(self, operands: Sequence["Handle"]) -> "Handle":
+        """It took several steps, but NumPy would give it from one ufunc on these operands, and in their axis order."""
+        return self
+
     def _axis_order(self) -> tuple[int, ...]:
         """That of `empty_like(self)`, from the outermost axis to the innermost."""
         return tuple(range(self.ndim))

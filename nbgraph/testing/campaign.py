@@ -25,13 +25,13 @@ class _Worker:
     def __init__(self, cache: str) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, theirs = context.Pipe()
-        self.current, self.jobs = context.Array("q", [-1, 0], lock=False), list[Job]()
+        self.current, self.jobs_begun = context.Array("q", [-1, 0], lock=False), 0
         self.process = context.Process(target=serve, args=(theirs, self.current, cache))
         self.process.start()
         theirs.close()
 
     def start(self, job: Job) -> None:
-        self.jobs.append(job)
+        self.job, self.jobs_begun = job, self.jobs_begun + 1
         self.current[0] = -1
         with contextlib.suppress(ConnectionError):  # its death shows when its outcome is read
             self.connection.send(job)
@@ -68,7 +68,7 @@ class Campaign:
                         return
                     ready = wait([worker.connection for worker in busy])
                     for worker in [each for each in busy if each.connection in ready]:
-                        if self._collect(worker) and len(worker.jobs) < _BATCHES_IN_A_LIFE:
+                        if self._collect(worker) and worker.jobs_begun < _BATCHES_IN_A_LIFE:
                             idle.append(worker)
                         else:
                             worker.stop()
@@ -87,7 +87,7 @@ class Campaign:
 
     def _collect(self, worker: _Worker) -> bool:
         """Whether the worker is still alive. If not, the rest of its batch is run again."""
-        job = worker.jobs[-1]
+        job = worker.job
         try:
             outcome, is_alive = worker.connection.recv(), True
         except (EOFError, ConnectionError):

@@ -68,6 +68,7 @@ class Batch(NamedTuple):
         for seed in self.seeds:
             for attempt in range(_MOST_ATTEMPTS):
                 current[:] = seed, attempt
+                gc.collect(0)  # while the last trial is still in the caches, and so that this one reuses its memory
                 signal.alarm(MOST_SECONDS)
                 try:
                     trial, program = drawn(self.is_interpreted, seed, attempt)

@@ -22,9 +22,7 @@ State = Mapping[str, Memory]
 
 
 def cells_of(leaf: Any) -> frozenset[Cell]:
-    if type(leaf) is not Tracer or leaf._is_scalar:
-        return frozenset()
-    return frozenset([leaf._cell, *leaf._builder.twins.get(leaf._cell, ())])
+    return leaf._cells() if type(leaf) is Tracer else frozenset()
 
 
 def states(first: State, advance: Callable[[State, int], State]) -> Iterator[State]:

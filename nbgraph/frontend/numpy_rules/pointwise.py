@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DTypeError, ShapeError
+from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.composing import in_order, inexact
 from nbgraph.frontend.numpy_rules.operands import broadcast, cast, common_dtype, converted, gather, handles
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
+from nbgraph.frontend.numpy_rules.shapes import astype
 from nbgraph.frontend.numpy_rules.writing import assign
 from nbgraph.loops.numbers import BOOL
 
@@ -67,7 +69,7 @@ def nan_to_num(x: Data, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Data:
     _, (x, y, rtol, atol) = gather("isclose", [a, b, rtol, atol])
-    given: Data = y * 1.0 if isinstance(y, int | float) else inexact(y)  # type: ignore[arg-type]
+    given: Data = astype(y, np.result_type(y.dtype, 1.0), copy=False) if isinstance(y, Handle) else y * 1.0
     is_close = (abs(x - given) <= atol + rtol * abs(given)) & np.isfinite(given) | (x == given)
     return is_close | ((x != x) & (given != given)) if equal_nan else is_close
 

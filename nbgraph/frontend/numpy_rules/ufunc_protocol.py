@@ -81,8 +81,8 @@ def _computed(name: str, ufunc: np.ufunc, operands: Sequence[Any], options: Mapp
         raise _unsupported(name, operands)
     builder, given = gather(name, operands)
     dtypes = loop_dtypes(ufunc, given, **options)
-    results = rule(*broadcast(name, [converted(builder, *pair, name) for pair in zip(given, dtypes, strict=True)]))
-    return [x._as_scalar() for x in (results if ufunc.nout > 1 else [results])]
+    arrays = broadcast(name, [converted(builder, *pair, name) for pair in zip(given, dtypes, strict=True)])
+    return [x._as_one_loop(arrays)._as_scalar() for x in (rule(*arrays) if ufunc.nout > 1 else [rule(*arrays)])]
 
 
 def _new(name: str, result: Handle, others: Sequence[Any], order: str | None) -> Handle:

@@ -116,7 +116,7 @@ def apply_ufunc(ufunc: np.ufunc, things: Sequence[Any], dtype: Any = None, casti
     given = [x for x in operands if isinstance(x, Handle)]
     shape = known(name, given[0].shape) if len(given) == 1 and given[0]._has_fixed_shape else ()
     arrays = [converted(builder, operand, each, name, shape) for operand, each in zip(operands, dtypes, strict=True)]
-    return elementwise(name, *arrays) if len(set(dtypes)) == 1 else _compare_signs(ufunc, arrays)
+    return elementwise(name, *arrays) if len(set(dtypes)) == 1 else _compare_signs(ufunc, arrays)._as_one_loop(arrays)
 
 
 def _is_computed(operand: Operand) -> bool:
@@ -169,7 +169,7 @@ def _checked_power(builder: Builder, base: Handle, exponent: Handle) -> Handle:
     check = builder._check(apply_ufunc(np.less, [exponent, 0]), DomainError, NEGATIVE_POWER)
     result = elementwise("power", base, elementwise("relu", exponent))
     builder._depend(result._value, [check])
-    return result
+    return result._as_one_loop([base, exponent])
 
 
 @implements(np.where)
@@ -202,10 +202,10 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     if not active:
         return x._apply(Copy(x.dtype))._as_scalar()
     dtype = common_dtype([x, *active.values()])
-    result = cast(x, dtype)
-    for function, bound in active.items():
-        result = elementwise(function, result, converted(builder, bound, dtype, "clip"))
-    return result
+    result, *_ = operands = [converted(builder, each, dtype, "clip") for each in (x, *active.values())]
+    for function, bound in zip(active, operands[1:], strict=True):
+        result = elementwise(function, result, bound)
+    return result._as_one_loop(operands)
 
 
 @implements(np.round, np.around)

@@ -22,7 +22,7 @@ from nbgraph.frontend.tracing.recipes import Form, recipe_for
 from nbgraph.frontend.weak import WeakScalar
 from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
-from nbgraph.memory.order import Order, allocated, c_order, dense, own_order
+from nbgraph.memory.order import Order, allocated, c_order, common_order, dense, own_order
 from nbgraph.memory.views import view_from
 from nbgraph.primitives import Broadcast, Full, Index, Primitive, Put, Reshape, Take, Transpose, Value
 
@@ -236,6 +236,11 @@ class Tracer(Array, Padding):
     def _laid_out_as(self, other: Handle) -> Handle:
         return Tracer.new(self._builder, self._value, other._axis_order())
 
+    def _as_one_loop(self, operands: Sequence[Any]) -> Handle:
+        if self.ndim < 2:
+            return self
+        return Tracer.new(self._builder, self._value, common_order([x._layout.broadcast(self.shape) for x in operands]))
+
     def _axis_order(self) -> Order:
         return own_order(self._layout)
 
@@ -250,6 +255,10 @@ class Tracer(Array, Padding):
     def _read_only(self) -> Handle:
         return self._view(self._layout, self._value, writeable=False)
 
+    def _cells(self) -> frozenset[Cell]:
+        """All in which it may lie in Python."""
+        return frozenset(() if self._is_scalar else [self._cell, *self._builder.twins.get(self._cell, ())])
+
     def _reshaped_from(self, user: str, source: Handle) -> Handle:
         assert isinstance(source, Tracer)
         if source._cell.has_sure_layout or self._layout.size < 2:
@@ -261,7 +270,7 @@ class Tracer(Array, Padding):
             f"{user} is given an array from a loop or a branch, which does not always lie alike, so that NumPy would "
             "give now a view and now a copy. One of the two is then written to. Take a .copy() of the array first.",
         )
-        for cell in (source._cell, *self._builder.twins.get(source._cell, ())):
+        for cell in source._cells():
             self._builder.make_twins(twin._cell, cell, refusal)
         return twin
 

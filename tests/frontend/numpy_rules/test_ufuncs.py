@@ -1,5 +1,7 @@
 """Every real-valued ufunc of NumPy with its methods, and those of SciPy."""
 
+import contextlib
+import itertools
 import subprocess
 import sys
 
@@ -9,7 +11,7 @@ import pytest
 
 import nbgraph as ng
 from nbgraph.frontend.numpy_rules.composite_ufuncs import SPECIAL
-from tests.compare import assert_same_trees, assert_traces, interpreted, leaves, noise
+from tests.compare import assert_same_trees, assert_traces, axis_order, interpreted, leaves, noise, traced
 from tests.loops.test_scalars import assert_within_ulps, edges
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -75,6 +77,27 @@ def test_the_composed_special_functions_are_accurate_in_kernels(dtype):
         for name, (function, _) in TRUE.items():
             true = np.array([str(function(mpmath.mpf(x))) for x in points[name].tolist()], np.longdouble)
             assert_within_ulps(results[name], true, 4)
+
+
+LYING = [  # as in Fortran, as in C, and repeated along one axis or two
+    lambda dtype: np.ones((4, 3, 2), dtype).T,
+    lambda dtype: np.ones((3, 4), dtype),
+    lambda dtype: np.broadcast_to(np.ones((4, 1, 2), dtype).T, (2, 3, 4)),
+    lambda dtype: np.ones(4, dtype),
+]
+
+
+@pytest.mark.parametrize("name", [*(x.__name__ for x in UFUNCS if not x.signature), *SPECIAL, "clip", "isclose"])
+def test_a_function_of_several_steps_has_the_axis_order_of_one_loop(name):
+    function = getattr(np, name, None) or getattr(pytest.importorskip("scipy.special"), name)
+    count, compared = {"clip": 3, "isclose": 2}.get(name) or function.nin, 0
+    for dtypes, makers in itertools.product(["ddd", "lll", "lLl"], itertools.product(LYING, repeat=count)):
+        operands = [make(dtype) for make, dtype in zip(makers, dtypes, strict=False)]
+        with contextlib.suppress(TypeError):
+            want, (_, got) = function(*operands), traced(function, *operands)
+            assert list(map(axis_order, leaves(got))) == list(map(axis_order, leaves(want)))
+            compared += 1
+    assert compared
 
 
 def test_another_ufunc_of_scipy_is_named():
