@@ -4,9 +4,11 @@ It prints what a replayed step costs, what frozen calls allocate, and what a new
 as they would be on a machine where NumPy runs `fma_relu_tiny` in 1.5 µs.
 """
 
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from bench.workloads import WORKLOADS
 from nbgraph.backends.cpu import kernels
 
 REFERENCE_SECONDS = 1.5e-6
-STEPS, CALLS, BATCHES = 1000, 100_000, range(1, 201)
+STEPS, CALLS, BATCHES, SWEEPS = 1000, 100_000, range(1, 201), 5
 
 
 def slowness(duration: float = 0.3) -> float:
@@ -65,22 +67,28 @@ def by_hand(function: Callable[..., Any], row: np.ndarray, *weights: np.ndarray)
     return graph.compile(function(np, graph.input("x", (None, row.shape[1]), row.dtype), *others))
 
 
-def new_batch_sizes(*, is_traced: bool) -> str:
+def first_calls(is_traced: bool) -> dict[int, tuple[float, float]]:
+    """For each size that needs no new kernel: its milliseconds, and the slowness just after it."""
     function, make_arguments = WORKLOADS["mlp_batch1"]
     row, *weights = make_arguments()
     compiled = partial(ng.jit(function), np) if is_traced else by_hand(function, row, *weights)
-    compiling, milliseconds, scales = [], [], []
+    found = {}
     for size in BATCHES:
         batch, known = np.repeat(row, size, 0), kernels.linked_count()
         start = time.perf_counter()
         compiled(batch, *weights)
         took = 1e3 * (time.perf_counter() - start)
-        if kernels.linked_count() > known:
-            compiling.append(size)
-        else:
-            milliseconds.append(took)
-            scales.append(slowness(0.01))
-    times = summary(milliseconds, scales)
+        if kernels.linked_count() == known:
+            found[size] = took, slowness(0.002)
+    return found
+
+
+def new_batch_sizes(*, is_traced: bool) -> str:
+    """Each sweep has a new process, so that it finds nothing remembered."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        sweeps = list(pool.map(first_calls, [is_traced] * SWEEPS))
+    compiling = [size for size in BATCHES if size not in sweeps[0]]
+    times = summary(*zip(*(pair for sweep in sweeps for pair in sweep.values()), strict=True))
     return f"of {len(BATCHES)} sizes, {compiling} need a new kernel. The others' first call: {times}"
 
 

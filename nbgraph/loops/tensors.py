@@ -97,11 +97,10 @@ class Fold(Computed):
     """A reduction of operands that have this shape, followed by the axes to reduce."""
 
     reduction: str
+    length: int = field(init=False)  # how many elements each result takes in
 
-    @property
-    def length(self) -> int:
-        """How many elements each result takes in."""
-        return math.prod(self.operands[0].layout.shape[len(self.shape) :])
+    def __post_init__(self) -> None:
+        self.length = math.prod(self.operands[0].layout.shape[len(self.shape) :])
 
 
 @dataclass(eq=False)

@@ -2,6 +2,9 @@
 
 Compiling makes many objects that live until its end. The collector would walk them again and again, which takes a
 third of the time for a long graph, and would make that time grow faster than the graph.
+
+What is left at the end stays. It is made old while it is still in the caches, or else every twelfth compilation would
+walk what all twelve have left. That waits for a young collection of Python's own, which alone can start a full one.
 """
 
 import functools
@@ -30,7 +33,10 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
         try:
             _pausing[thread] = None
             gc.disable()
-            return function(*positional, **keywords)
+            result = function(*positional, **keywords)
+            if gc.get_count()[1]:
+                gc.collect(1)
+            return result
         finally:
             del _pausing[thread]
             gc.enable()

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nbgraph.errors import Error
-from nbgraph.graph import Note, Rewritten, limits, nodes_of
+from nbgraph.graph import Note, Rewritten, limits
 from nbgraph.primitives import AddUpdate, Control, Node, Primitive, Value
 from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.devices import chunks_on, recording_of, split_on
@@ -94,8 +94,7 @@ def plan_program(
         now = _moved(source, values, [bound.get(node, node) for node in source.inputs])
         if source.guard:
             source.guard.check_graph(now.roots)
-        kinds = {type(node.operation) for node in nodes_of(now.roots)}
-        notes, updates = source.notes, updates_before(now.roots) if AddUpdate in kinds else {}
+        notes, updates = source.notes, updates_before(now.roots) if AddUpdate in specialised.kinds else {}
         if specialised.has_unknowns and first_unknown(now.roots):
             now, rest = _cut(now)
 
@@ -103,7 +102,7 @@ def plan_program(
             return simplify(roots, lambda x: (notes[x.source].device, notes[x.source].priority, updates.get(x.source)))
 
         passes: list[Pass] = [simplified] if options.opt_level >= 1 else []
-        if any(issubclass(kind, Control) for kind in kinds):
+        if any(issubclass(kind, Control) for kind in specialised.kinds):
             assigning = partial(assign_in_bodies, simplify=passes[0] if passes else None)
             passes = [prune, *passes, assigning] if passes else [assigning]
         for transform in passes:

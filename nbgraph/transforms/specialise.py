@@ -21,6 +21,7 @@ class Specialised:
     settled: dict[int, list[tuple[Role, Value, tuple[int, ...]]]] = field(default_factory=dict)
     """By each node's source: the operands that it no longer has, and the shapes or values that they gave it."""
     has_unknowns: bool = False
+    kinds: set[type[Primitive]] = field(default_factory=set)  # of the operators, among them a postponed gradient's
 
 
 def specialise(
@@ -85,12 +86,15 @@ def specialise(
 
     outputs = list(outputs)
     nodes = nodes_of(outputs)
-    is_open = any(map(is_unknown, nodes)) or any(issubclass(x, Control) for x in {type(x.operation) for x in nodes})
+    result.kinds = {type(node.operation) for node in nodes}
+    is_open = any(map(is_unknown, nodes)) or any(issubclass(kind, Control) for kind in result.kinds)
     if is_open or inputs:
         result.values = rewrite(outputs, [inputs.get, settle_bodies, settle] if is_open else [inputs.get])
         result.has_unknowns = is_open and any(is_unknown(node) for node, _ in result.values.values())
     else:
         result.values = {value: value for node in nodes for value in node.outputs}
+    if any(issubclass(kind, Postponed) for kind in result.kinds):
+        result.kinds = {type(node.operation) for node in nodes_of(map(result.values.__getitem__, outputs))}
     return result
 
 

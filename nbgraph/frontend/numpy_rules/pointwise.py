@@ -8,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import DTypeError, ShapeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.composing import in_order, inexact
+from nbgraph.frontend.numpy_rules.composing import in_order
 from nbgraph.frontend.numpy_rules.operands import broadcast, cast, common_dtype, converted, gather, handles
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
 from nbgraph.frontend.numpy_rules.shapes import astype

@@ -22,14 +22,14 @@ from nbgraph.backends.cpu.strategy.kernel import (
     staged_lines,
 )
 from nbgraph.backends.cpu.strategy.model import Model
+from nbgraph.backends.cpu.strategy.prices import MOST_KEPT
 from nbgraph.backends.cpu.strategy.tasks import even_part, tiled
 from nbgraph.backends.cpu.strategy.widths import MOST_LINES, inner_loop, width_of
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Load, Nest, Store
-from nbgraph.loops.phases import Phase, phases
+from nbgraph.loops.phases import Phase
 from nbgraph.loops.template import Arguments, Template, generalise
 
-_MOST_KEPT = 4
 _PAIRED_LINE_BYTES = 4096  # a few such lines fill the first cache
 _BANDED_BYTES, _BANDED_LINE_BYTES = 4 << 20, 2048
 
@@ -79,7 +79,7 @@ def _shares_long_lines(nest: Nest) -> bool:
 def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Width) -> bool:
     """Whether the nest only reduces the long lines of a large operand, which one walk for each vector would scatter."""
     first, *others = loops
-    if len(others) != 1 or others[0].axes or len(first.axes) != 1 or first.stores or len(first.reductions) > _MOST_KEPT:
+    if len(others) != 1 or others[0].axes or len(first.axes) != 1 or first.stores or len(first.reductions) > MOST_KEPT:
         return False
     if width.has_body or not width.backs_up or nest.extents[first.axes[0]] <= 2 * BAND:
         return False
@@ -116,9 +116,9 @@ def _launch(
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
     candidates += [None] * bool(nest.reductions or (nest.serial and not carried) or not candidates)
     across = min(candidates, key=(_for_any_extents(model, strides) if nest.is_loose else model).instructions)
-    hottest = max(model.phases, key=lambda phase: nest.volume(phase.axes) * model.body_cost(phase))
+    hottest = max(model.prices.phases, key=lambda phase: nest.volume(phase.axes) * model.prices.body_cost(phase))
     width = None if across is None else width_of(model, across, hottest)
-    if is_paired and across == nest.rows - 1 and width and width.has_body and not model.staged(across)[1]:
+    if is_paired and across == nest.rows - 1 and width and width.has_body and not model.prices.staged(across)[1]:
         width = width._replace(wide=max(width.wide // 2, width.narrow))  # the other row hides the latency
     else:
         is_paired = False
@@ -129,15 +129,15 @@ def _launch(
         elements = nest.volume(phase.axes) * (width.wide if width else 1) + model.lanes
         return all(elements * nest.body[value].dtype.itemsize <= KEPT_BYTES for value in phase.recalled)
 
-    keeping = phases(nest, _MOST_KEPT)
-    chosen = keeping if all(fits(phase) for phase in keeping if phase.recalled) else model.phases
+    keeping = model.prices.keeping_phases
+    chosen = keeping if all(fits(phase) for phase in keeping if phase.recalled) else model.prices.phases
     loops = tuple(inner_loop(model, phase, across) for phase in chosen)
 
     work = model.instructions(across) * target.vector_bytes / 4
     is_banded = across is not None and width is not None and _gains_by_bands(nest, chosen, across, width)
     sizes, least, staged = _task(model, across, width, work, is_banded=is_banded, is_paired=is_paired)
     walks_whole_rows = across is not None and nest.extents[across] > 4 * model.lanes
-    if carried and (across is None or model.shuffling(nest.stores, across) or not walks_whole_rows):
+    if carried and (across is None or model.prices.shuffling(nest.stores, across) or not walks_whole_rows):
         sizes[serial[0]] = sizes.pop(serial[0])
     else:
         carried = ()
@@ -158,9 +158,9 @@ def _task(
     least: dict[int, int] = {}  # so that no vector backs up into another task
     staged: tuple[int, ...] = ()
     if across is not None and width:
-        down, staged = model.staged(across) if width.backs_up else (0, ())
+        down, staged = model.prices.staged(across) if width.backs_up else (0, ())
         most = STAGED_LENGTH if staged else BANDED_COLUMNS if is_banded else room
-        most = min(most, MOST_LINES) if not (staged or is_banded) and model.transposes(across) else most
+        most = min(most, MOST_LINES) if not (staged or is_banded) and model.prices.transposes(across) else most
         sizes[across] = even_part(nest.extents[across], most, width.wide)
         least[across] = width.narrow if width.backs_up else 1
         room /= min(sizes[across], nest.extents[across])

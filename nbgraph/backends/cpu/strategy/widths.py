@@ -23,9 +23,9 @@ _LARGEST_UNROLLED_WINDOW = 200
 def width_of(model: Model, axis: int, phase: Phase) -> Width:
     nest, extent, is_known = model.nest, model.nest.extents[axis], is_baked(model.nest, axis)
     accesses: list[Load | Store] = [*nest.loads.values(), *phase.stores]
-    shuffles = model.shuffling(accesses, axis)
+    shuffles = model.prices.shuffling(accesses, axis)
     narrow, chains = model.lanes, _chains(model, axis, phase, accesses)
-    if nest.serial and model.transposes(axis):
+    if nest.serial and model.prices.transposes(axis):
         narrow, chains = min(narrow, MOST_LINES), 1
     if nest.is_loose and not is_known:
         return any_extent(narrow, narrow)
@@ -40,14 +40,15 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
     if extent < narrow:
         return Width(narrow, narrow, has_body=False, has_tail=True)
 
-    is_once = model.body_cost(phase) + shuffles > _LONGEST_REPEATED_BODY or (axis < nest.rows and bool(phase.axes))
+    is_long = model.prices.body_cost(phase) + shuffles > _LONGEST_REPEATED_BODY
+    is_once = is_long or (axis < nest.rows and bool(phase.axes))
     wide = narrow * chains
     while wide > narrow and (wide > extent or (is_once and -extent % wide > extent / 4)):
         wide //= 2
     if is_known and extent % wide == 0:
         return Width(narrow, wide, has_body=True, has_tail=False)
     width = Width(wide if is_once else narrow, wide, not is_once, has_tail=True, backs_up=True, rereads=model.rereads)
-    if nest.reductions or nest.serial or model.staged(axis)[1] or any(map(shifts_of, accesses)):
+    if nest.reductions or nest.serial or model.prices.staged(axis)[1] or any(map(shifts_of, accesses)):
         return width
     is_folded = narrow == model.lanes and _gains_by_folding(model, accesses, axis)
     return width._replace(streams=_streams(model), is_folded=is_folded)
@@ -55,20 +56,20 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
 
 def _chains(model: Model, axis: int, phase: Phase, accesses: list[Load | Store]) -> int:
     """How many registers of lanes run side by side, to hide each other's latency. A power of two."""
-    nest, body = model.nest, model.body_cost(phase)
+    nest, body = model.nest, model.prices.body_cost(phase)
     if phase.reductions and body <= 8:  # little else hides the latency of the accumulators
-        most = 8 if body <= 3 and axis < nest.rows and not model.searches(phase) else 4
+        most = 8 if body <= 3 and axis < nest.rows and not model.prices.searches(phase) else 4
         sources = len({nest.body[index].operands[0] for index in phase.reductions})
         return most >> min(sources - 1, 3).bit_length()
-    shuffles = model.shuffling(accesses, axis)
-    if any(cost(nest.body[value]) >= _LONG_FUNCTION for value in model.varying(phase)):
+    shuffles = model.prices.shuffling(accesses, axis)
+    if any(cost(nest.body[value]) >= _LONG_FUNCTION for value in model.prices.varying(phase)):
         return 1 if body > 1000 else 4 if body <= 500 and shuffles < body / 8 else 2  # spills cost less than waiting
     if body + shuffles > 300:
         return 1
     if shuffles and not nest.reductions:
-        sizes = [dtype_of(access, nest.body).itemsize for access in accesses if model.shuffling([access], axis)]
+        sizes = [dtype_of(access, nest.body).itemsize for access in accesses if model.prices.shuffling([access], axis)]
         is_narrow = 4 * max(sizes) * model.lanes <= model.target.vector_bytes  # four chains just fill a register
-        if (is_narrow and not model.transposes(axis)) or _gains_by_folding(model, accesses, axis):
+        if (is_narrow and not model.prices.transposes(axis)) or _gains_by_folding(model, accesses, axis):
             return 4
     if shuffles > body:
         return 1 if body + shuffles > 60 else 2
@@ -109,7 +110,7 @@ def inner_loop(model: Model, phase: Phase, across: int | None) -> InnerLoop:
     while not width and covered < len(axes) and model.nest.volume(axes[-covered - 1 :]) <= block:
         covered += 1
     needs_blocks = bool(reductions) and (len(axes) > covered or model.nest.extents[axes[-1]] > block)
-    window, iteration = axes[-covered:], model.iteration(model.varying(phase), phase, across)
+    window, iteration = axes[-covered:], model.prices.turn(phase, across)
     is_unrolled = (
         covered > 1
         and all(is_baked(model.nest, axis) for axis in window)
