@@ -3,6 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbgraph.runtime.collector import pausing_collector as _pausing_collector
+
+# Or else the import would take so many young collections that a full one fell due in the first call.
+_pausing_collector(importlib.import_module)("nbgraph.frontend.jit")
+
+# ruff: noqa: E402
 from nbgraph import events, memory
 from nbgraph.backends.cuda.arrays import DeviceArray
 from nbgraph.errors import (

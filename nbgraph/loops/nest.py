@@ -75,7 +75,7 @@ class Reduce(NamedTuple):
 
 
 Op = Load | Literal | Apply | Reduce
-"""Operands are positions in the body."""
+"""Operands come last, and are positions in the body."""
 
 
 class Store(NamedTuple):
@@ -124,7 +124,7 @@ class Nest:
     def inner_axes(self) -> tuple[int, ...]:
         return tuple(range(self.rows, len(self.extents)))
 
-    @property
+    @functools.cached_property
     def body_cost(self) -> int:
         return sum(map(cost, self.body))
 
@@ -236,15 +236,14 @@ class NestBuilder:
         """Adds values of another nest, but for those whose places here are `given`. Gives the places of all."""
         new = dict(given or {})
         for index in nest.needed_for(wanted, new):
-            op = nest.body[index]
             if index in new:
                 continue
+            op = nest.body[index]
+            operands = tuple(map(new.__getitem__, op.operands))
             if isinstance(op, Load):
-                new[index] = self.load(op.dtype, move(nest.accesses[op.access]), *map(new.__getitem__, op.operands))
-                continue
-            if not isinstance(op, Literal):
-                op = op._replace(operands=tuple(new[operand] for operand in op.operands))
-            new[index] = self.add(op)
+                new[index] = self.load(op.dtype, move(nest.accesses[op.access]), *operands)
+            else:
+                new[index] = self.add(tuple.__new__(type(op), (*op[:-1], operands)))
         return new
 
     def finish(self) -> Nest:

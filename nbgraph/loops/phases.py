@@ -23,7 +23,7 @@ def phases(nest: Nest, most_kept: int = 0) -> tuple[Phase, ...]:
     depths: list[int] = []
     loops: dict[tuple[int, tuple[int, ...]], list[int]] = {}
     for index, op in enumerate(nest.body):
-        depths.append(max((depths[operand] for operand in op.operands), default=0) + isinstance(op, Reduce))
+        depths.append(max([0, *map(depths.__getitem__, op.operands)]) + isinstance(op, Reduce))
         if isinstance(op, Reduce):
             loops.setdefault((depths[-1], op.axes), []).append(index)
 

@@ -16,7 +16,10 @@ _MOST_UNROLLED_STORES = 64  # each costs little to run, but LLVM's time grows wi
 
 
 def _at(indices: Mapping[int, int], access: Access) -> Access:
-    return access._replace(offset=access.offset + sum(index * access.strides[axis] for axis, index in indices.items()))
+    buffer, offset, strides = access
+    for axis, index in indices.items():
+        offset += index * strides[axis]
+    return Access(buffer, offset, strides)
 
 
 def unroll(nest: Nest, axis: int) -> Nest:

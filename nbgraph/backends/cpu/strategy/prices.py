@@ -37,7 +37,9 @@ def _shared(
 class Prices:
     def __init__(self, nest: Nest, template: Template, lanes: int, target: Target) -> None:
         self._nest, self._template, self._lanes, self._target = nest, template, lanes, target
-        self.phases, self.keeping_phases = phases(nest), phases(nest, MOST_KEPT)
+        self.phases = phases(nest)
+        repeats_a_loop = len({phase.axes for phase in self.phases}) < len(self.phases)
+        self.keeping_phases = phases(nest, MOST_KEPT) if repeats_a_loop else self.phases
         self._bundles: dict[int, dict[Load | Store, Bundle]] = {}
         self.body_cost, self.staged = functools.cache(self._body_cost), functools.cache(self._staged)
         self.turn, self.row = functools.cache(self._turn), functools.cache(self._row)
