@@ -16,7 +16,7 @@ from bench.worker import CORES, Worker
 from bench.workloads import WORKLOADS
 
 NAMES = "black_scholes", "nbody", "nearest_centre", "transformer_block"
-TURN_SECONDS, CROWD = 0.1, 4 * len(CORES)
+TURN_SECONDS, CROWD = 0.05, 4 * len(CORES)
 PAUSES = 0.1, 1.0
 
 
@@ -30,7 +30,7 @@ def together(workers: Sequence[Worker]) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=NAMES, metavar="NAME")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=25)
     arguments = parser.parse_args()
 
     one, two, crowd, confined, every = Worker(1), Worker(2), Worker(CROWD), Worker(CROWD, cores=1), Worker(len(CORES))
@@ -51,8 +51,9 @@ def main() -> None:
             for worker in workers:
                 worker.run(session.load, OURS, *WORKLOADS[name])
             turns = [[speed() for speed in cases.values()] for _ in range(arguments.rounds)]
-            alone, *speeds = map(statistics.median, zip(*turns, strict=True))
-            rows.append([name, microseconds(1 / alone), *(f"{speed / alone:.2f}" for speed in speeds)])
+            paired = ([alone, *(speed / alone for speed in speeds)] for alone, *speeds in turns)  # the machine drifts
+            alone, *ratios = map(statistics.median, zip(*paired, strict=True))
+            rows.append([name, microseconds(1 / alone), *(f"{ratio:.2f}" for ratio in ratios)])
         settling, idle = every.run(session.idle_seconds, *PAUSES)
     print("Microseconds a call on one thread, then speeds over that. A busy machine has another process for each core.")
     print("", markdown(["workload", *cases], rows), "", sep="\n")

@@ -28,7 +28,7 @@ _TRANSPOSED_STRIPS = 8  # in a group whose rows are read or written as vectors
 _PADDING = 3  # steps, into which packing may overshoot. They also spread the panels over the sets of the cache
 _SHALLOWEST_SYMMETRIC = 64
 _MOST_PARTIAL_SUMS, _MOST_CHUNKS = 1 << 16, 64
-_TASKS_OF_A_THREAD = 2
+_TASKS_OF_A_THREAD = 4  # so that a slow core leaves some of its share to a fast one
 _PACKING_ROWS, _REREADING_COLUMNS = 12, 4
 """What a task pays for reading its factors, as if it had so many more rows and columns."""
 
