@@ -127,6 +127,7 @@ def serve(connection: Connection, current: Any, cache: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     gc.disable()  # it would walk the graphs of each trial several times
+    gc.freeze()  # and all modules after each batch
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             outcome = connection.recv().run(current)
