@@ -109,6 +109,10 @@ class Routine(Hosted):
             raise type(error)(f"{self.name}: {error.args[0]}") from None
 
     def run(self, operands: Arrays, results: Arrays) -> None:
+        if self.function in ("sort", "partition") and operands[0].strides == results[0].strides:
+            results[0][...] = operands[0]  # the one copy, which NumPy's function would make elsewhere
+            getattr(results[0], self.function)(**dict(self.options))
+            return
         arguments = [operands] if self.function == "lexsort" else operands
         try:
             with np.errstate(all="ignore"):

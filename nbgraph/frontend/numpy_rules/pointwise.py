@@ -68,7 +68,8 @@ def nan_to_num(x: Data, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Data:
-    _, (x, y, rtol, atol) = gather("isclose", [a, b, rtol, atol])
+    operands: list[Any] = gather("isclose", [a, b, rtol, atol])[1]
+    x, y, rtol, atol = operands
     given: Data = astype(y, np.result_type(y.dtype, 1.0), copy=False) if isinstance(y, Handle) else y * 1.0
     is_close = (abs(x - given) <= atol + rtol * abs(given)) & np.isfinite(given) | (x == given)
     return is_close | ((x != x) & (given != given)) if equal_nan else is_close

@@ -112,6 +112,17 @@ def test_few_columns_are_moved_without_a_mask(dtype, columns):
     assert_compiles(lambda x, y: (x * y, x.max(0), x.min(1), x.argmax(1)), x, x[3].copy())
 
 
+@pytest.mark.parametrize(("length", "lanes"), [(17, 4), (20, 8), (31, 16), (48, 16)])
+def test_a_row_of_gathers_repeats_few_lanes(length, lanes):
+    def total(table, indices):
+        return table[indices].sum(1)
+
+    table = np.arange(256, dtype=np.float32)
+    indices = np.random.default_rng(0).integers(0, 256, (9, length), np.uint8)
+    assert kernel_of(total, table, indices, target=AVX512).loops[0].width.wide == lanes
+    assert_compiles(total, table, indices)
+
+
 def test_short_rows_are_written_out_if_there_are_many():
     x = fenced((20_003, 5), "float64")
     assert len(kernel_of(softmax, x).template.stores) == 5

@@ -15,6 +15,7 @@ MOST_LINES = 8
 _LONGEST_REPEATED_BODY = 20  # a longer one is not emitted again for the tail, which would take longer to compile
 _LONG_FUNCTION = 16  # the cost from which a function mostly waits for its own steps
 _STREAMED_BYTES = 16 << 20  # such a result and its operands do not stay in the last cache anyway
+_FEWEST_GATHERED = 4
 _DOT_BLOCK = 256
 _UNBLOCKED = 1 << 40
 _LARGEST_UNROLLED_WINDOW = 200
@@ -43,6 +44,8 @@ def width_of(model: Model, axis: int, phase: Phase) -> Width:
     is_long = model.prices.body_cost(phase) + shuffles > _LONGEST_REPEATED_BODY
     is_once = is_long or (axis < nest.rows and bool(phase.axes))
     wide = narrow * chains
+    if is_once and any(axis in nest.dependence[shift] for access in accesses for shift in shifts_of(access)):
+        narrow = min(narrow, _FEWEST_GATHERED)  # a gather pays for each lane, even for one that is repeated
     while wide > narrow and (wide > extent or (is_once and -extent % wide > extent / 4)):
         wide //= 2
     if is_known and extent % wide == 0:
