@@ -206,7 +206,7 @@ class Layout(_Fields):
                 continue
             shape.append(len(picked))
             is_absurd = len(picked) < 2 and abs(picked.step * stride) > _FARTHEST
-            strides.append(stride if is_absurd else picked.step * stride)
+            strides.append(stride if is_absurd or not picked else picked.step * stride)  # as NumPy has an empty slice
             offset += picked.start * stride if picked else 0
         return self._with(shape, strides, offset)
 
@@ -218,7 +218,7 @@ class Layout(_Fields):
         if math.prod(shape) != self.size or min(shape, default=0) < 0:
             raise LayoutError(f"Layout.reshaped cannot arrange the elements of shape {self.shape} as {tuple(shape)}")
         if self.size <= 1:
-            return Layout(shape, None, self.dtype, self.offset)
+            return self if tuple(shape) == self.shape else Layout(shape, None, self.dtype, self.offset)
         flat = self.coalesced()
         runs = list(zip(flat.shape, flat.strides, strict=True))
         strides, left, stride = [], 1, self.dtype.itemsize
