@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nbgraph.graph import nodes_of
+from nbgraph.memory.layout import native
 from nbgraph.primitives.base import Primitive, Value
 
 
 def evaluate(primitive: Primitive, operands: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     with np.errstate(all="ignore"):
-        results = primitive.evaluate(*operands)
+        results = primitive.evaluate(*(x.astype(native(x.dtype), copy=False) for x in operands))
     return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
 
 

@@ -98,3 +98,9 @@ def test_the_range_checker_sees_the_numbers():
 def test_what_would_show_the_bytes_is_refused(function):
     with pytest.raises(ng.Error, match=r"view|byte order"):
         ng.jit(function)(swapped(noise(9)))
+
+
+def test_a_swapped_input_can_decide_a_shape():
+    graph, counts = ng.Graph(), np.array([1, 2, 0, 0, 0], ">i4")
+    x = graph.input("x", 5, "int32")
+    assert graph.compile(x[: x.sum(dtype="int32")])(counts).tolist() == [1, 2, 0]
