@@ -13,6 +13,13 @@ from nbgraph.frontend.weak import WeakScalar
 from nbgraph.primitives import Value, interpret
 from nbgraph.testing.doors import axis_order
 
+LYING = [  # as in Fortran, as in C, and repeated along one axis or two
+    lambda dtype: np.ones((4, 3, 2), dtype).T,
+    lambda dtype: np.ones((3, 4), dtype),
+    lambda dtype: np.broadcast_to(np.ones((4, 1, 2), dtype).T, (2, 3, 4)),
+    lambda dtype: np.ones(4, dtype),
+]
+
 
 def noise(*shape, dtype=np.float64, seed=0):
     """Floats are normal. Integers are small, and negative too if they can be."""

@@ -3,7 +3,7 @@
 import enum
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.operands import axes_of, gather, handles
 from nbgraph.frontend.numpy_rules.ufuncs import apply_ufunc, promoted, where
 from nbgraph.loops.scalars import FUNCTIONS
+from nbgraph.memory.layout import Layout
+from nbgraph.memory.order import common_order, inverse
 from nbgraph.ops.placement import placeable
 
 _SHORT_NAMES = {
@@ -57,7 +59,14 @@ def elemwise(mode: "Mode | str", *inputs: Any) -> Any:
     row = FUNCTIONS[Mode[name].value]
     if len(inputs) != row.arity:
         raise ArgumentError(f"elemwise: {name} takes {row.arity} inputs, not {len(inputs)}")
-    return on_plain_arrays_too(row.name, functools.partial(_elemwise, row.name), *inputs)
+    result = on_plain_arrays_too(row.name, functools.partial(_elemwise, row.name), *inputs)
+    return _as_one_loop(result, inputs) if type(result) is np.ndarray else result
+
+
+def _as_one_loop(result: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
+    """NumPy may have taken several steps, which give another axis order than a traced result has."""
+    order = common_order([Layout.of(np.asarray(x)).broadcast(result.shape) for x in inputs])
+    return np.ascontiguousarray(result.transpose(order)).transpose(inverse(order))
 
 
 def _elemwise(function: str, *inputs: Any) -> Any:
@@ -71,7 +80,9 @@ def _elemwise(function: str, *inputs: Any) -> Any:
         operands = [*handles(function, operands)]
     dtypes = {x.dtype if isinstance(x, Handle) else None for x in operands}
     is_uniform = len(dtypes) == 1 and all(dtype is not None and dtype.kind in row.kinds for dtype in dtypes)
-    return _UNFUSED[function](*operands) if function in _UNFUSED and not is_uniform else promoted(function, operands)
+    if is_uniform or function not in _UNFUSED:
+        return promoted(function, operands)
+    return _UNFUSED[function](*operands)._as_one_loop([x for x in operands if isinstance(x, Handle)])
 
 
 @placeable

@@ -1,6 +1,7 @@
 """`ng.ops` means the same on plain arrays, on traced values and on vars."""
 
 import inspect
+import itertools
 import math
 import pickle
 
@@ -10,7 +11,7 @@ import pytest
 import nbgraph as ng
 from nbgraph.loops.scalars import FUNCTIONS
 from nbgraph.ops import Mode, elemwise
-from tests.compare import assert_same, assert_traces, axis_order, noise
+from tests.compare import LYING, assert_same, assert_traces, axis_order, noise, traced
 
 X = noise(3, 20, dtype="float32")
 erf = np.vectorize(math.erf)
@@ -48,6 +49,14 @@ def test_an_operator_follows_its_definition_through_each_door(name):
 def test_a_plain_result_is_new_and_keeps_the_axis_order(name):
     result = DEFINITIONS[name][0](X.T)
     assert (axis_order(result), result.flags.writeable, np.shares_memory(result, X)) == ([1, 0], True, False)
+
+
+@pytest.mark.parametrize("name", [name for name, row in FUNCTIONS.items() if "f" in row.kinds and row.arity < 4])
+def test_a_plain_result_has_the_axis_order_of_a_traced_one(name):
+    for dtypes, makers in itertools.product(["ddd", "Hfd"], itertools.product(LYING, repeat=FUNCTIONS[name].arity)):
+        operands = [make(dtype) for make, dtype in zip(makers, dtypes, strict=False)]
+        _, got = traced(lambda *given: elemwise(name, *given), *operands)
+        assert axis_order(got) == axis_order(elemwise(name, *operands))
 
 
 def test_every_scalar_function_is_a_mode():

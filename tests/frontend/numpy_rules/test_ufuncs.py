@@ -11,7 +11,7 @@ import pytest
 
 import nbgraph as ng
 from nbgraph.frontend.numpy_rules.composite_ufuncs import SPECIAL
-from tests.compare import assert_same_trees, assert_traces, axis_order, interpreted, leaves, noise, traced
+from tests.compare import LYING, assert_same_trees, assert_traces, axis_order, interpreted, leaves, noise, traced
 from tests.loops.test_scalars import assert_within_ulps, edges
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -77,14 +77,6 @@ def test_the_composed_special_functions_are_accurate_in_kernels(dtype):
         for name, (function, _) in TRUE.items():
             true = np.array([str(function(mpmath.mpf(x))) for x in points[name].tolist()], np.longdouble)
             assert_within_ulps(results[name], true, 4)
-
-
-LYING = [  # as in Fortran, as in C, and repeated along one axis or two
-    lambda dtype: np.ones((4, 3, 2), dtype).T,
-    lambda dtype: np.ones((3, 4), dtype),
-    lambda dtype: np.broadcast_to(np.ones((4, 1, 2), dtype).T, (2, 3, 4)),
-    lambda dtype: np.ones(4, dtype),
-]
 
 
 @pytest.mark.parametrize("name", [*(x.__name__ for x in UFUNCS if not x.signature), *SPECIAL, "clip", "isclose"])
