@@ -92,3 +92,12 @@ def test_a_new_empty_array_has_no_strides_and_so_keeps_a_concatenation_in_c_orde
 
     x = np.ones((4, 3), order="F")
     assert ng.jit(joined)(x).strides == joined(x).strides == (24, 8)
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.reshape(x.shape), lambda x: np.expand_dims(x, 0)[0]])
+@given(pair=pairs, step=st.sampled_from([1, 3, -2]))
+def test_an_empty_view_has_numpys_say_in_a_concatenation(view, pair, step):
+    def joined(a, b):
+        return np.concatenate([a, view(b[..., 1:1:step])], -1)
+
+    assert axis_order(traced(joined, *pair)[1]) == axis_order(joined(*pair))

@@ -17,6 +17,7 @@ from nbgraph.frontend.jit import JitFunction
 from nbgraph.frontend.numpy_rules.operands import integers
 from nbgraph.frontend.sources import with_extras
 from nbgraph.frontend.tape import BuildersTape
+from nbgraph.frontend.tracing.cells import Sure
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.validation import require_callable, require_target, require_variable
@@ -94,7 +95,7 @@ def _run(
     trees = {at: Tree(f"argument {at}", positional[at]) for at in positions}
     leaves = {name: x for tree in trees.values() for name, x in tree.leaves.items() if x is not None}
     variables = {name: _variable(user, builder, name, leaf) for name, leaf in leaves.items()}
-    kinds = {name: Kind.of(leaf)._replace(is_sure=True) for name, leaf in leaves.items()}  # for these are copies
+    kinds = {name: Kind.of(leaf)._replace(sure=Sure.LAYOUT) for name, leaf in leaves.items()}  # for these are copies
     for at, tree in trees.items():
         arguments[at] = tree.filled({x: kinds[x].held_by(builder, variables[x]) for x in tree.leaves if x in kinds})
 

@@ -51,6 +51,7 @@ class Handle:
     _is_scalar = False
     _is_swapped = False  # it views a user's memory of the other byte order, which its dtype does not show
     _pending: "Selected | None" = None  # what it stands for, if it is `x[mask]` and nothing has needed its length
+    _has_sure_layout = True  # or it comes from a loop or a branch, and NumPy does not always have it alike
     _is_var = False  # of a hand-built graph: tools may replace it, and unlike a trace's, a plan may depend on it
     _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
 
@@ -115,8 +116,8 @@ class Handle:
     def _read_only(self) -> "Handle":
         return self
 
-    def _reshaped_from(self, user: str, source: "Handle") -> "Handle":
-        """This is a view or a copy, according to how the source lies."""
+    def _view_or_copy_of(self, user: str, source: "Handle", *, is_dense: bool = False) -> "Handle":
+        """This is one or the other, according to how the source lies. It may be known to be dense either way."""
         return self
 
     def _shares_memory(self, test: Callable[..., bool], other: "Handle") -> bool:

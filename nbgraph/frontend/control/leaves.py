@@ -10,6 +10,7 @@ from nbgraph.errors import ArgumentError, DTypeError, ShapeError, users_line
 from nbgraph.frontend.graph import Graph
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import builder_of, cast, converted, lifted, sample
+from nbgraph.frontend.tracing.cells import Sure
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.tracing.trees import Branch, flatten, rebuild
@@ -83,22 +84,24 @@ class Kind(NamedTuple):
     type: Type
     form: Literal["number", "scalar", "array"]  # a number is Python's, and so weakly typed
     order: Order = ()
-    is_sure: bool = True  # that it always lies densely in that order
+    sure: Sure = Sure.LAYOUT  # the layout being the dense one in that order
 
     @classmethod
     def of(cls, leaf: Any) -> "Kind":
         if isinstance(leaf, Handle):
             kind = cls(Type(leaf.shape, leaf.dtype), "scalar" if leaf._is_scalar else "array", c_order(leaf.shape))
-            return kind._at(leaf._layout, leaf._cell.has_sure_layout) if type(leaf) is Tracer else kind
+            return kind._at(leaf._layout, leaf._cell.sure) if type(leaf) is Tracer else kind
         if isinstance(leaf, np.ndarray):
-            return cls(Type(leaf.shape, native(leaf.dtype)), "array")._at(Layout.of(leaf), True)
+            return cls(Type(leaf.shape, native(leaf.dtype)), "array")._at(Layout.of(leaf), Sure.LAYOUT)
         value = sample(leaf)
         is_weak = type(value) in _NUMBERS
         return cls(Type((), np.result_type(type(value) if is_weak else value)), "number" if is_weak else "scalar")
 
-    def _at(self, layout: Layout, is_sure: bool) -> "Kind":
+    def _at(self, layout: Layout, sure: Sure) -> "Kind":
         order = common_order([layout])
-        return self._replace(order=order, is_sure=is_sure and layout.select_axes(order).is_contiguous)
+        if not layout.select_axes(order).is_contiguous:
+            sure = min(sure, Sure.NOTHING if layout.may_repeat else Sure.ORDER)
+        return self._replace(order=order, sure=sure)
 
     def __str__(self) -> str:
         return f"a Python {type(self._zero).__name__}" if self.form == "number" else str(self.type)
@@ -120,14 +123,14 @@ class Kind(NamedTuple):
             raise DTypeError(f"{complaint} Give both one dtype, with astype.")
         shape = tuple(b if a is None else a for a, b in extents)
         ours, theirs = ([axis for axis in kind.order if shape[axis] != 1] for kind in (self, other))
-        is_sure = self.is_sure and other.is_sure and ours == theirs
-        return (typed[-1] if typed else self)._replace(type=Type(shape, dtype), is_sure=is_sure)
+        sure = min(self.sure, other.sure) if ours == theirs else Sure.NOTHING
+        return (typed[-1] if typed else self)._replace(type=Type(shape, dtype), sure=sure)
 
     def held_by(self, builder: Builder, value: Value) -> Any:
         """What the user's code gets for a value of this kind."""
         handle = builder._handle(value, self.order)
         if type(handle) is Tracer:
-            handle._cell.has_sure_layout = self.is_sure
+            handle._cell.sure = self.sure
         if self.form == "number":
             return WeakScalar(handle._as_scalar())
         return handle._as_scalar() if self.form == "scalar" else handle

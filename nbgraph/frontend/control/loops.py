@@ -15,6 +15,7 @@ from nbgraph.frontend.control.surroundings import arrays_restored, left_unchange
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import integer
 from nbgraph.frontend.reach import reach
+from nbgraph.frontend.tracing.cells import Sure
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.validation import require_callable
@@ -165,7 +166,8 @@ class _Scan:
         whole = Kind.of(x)
         form: Any = "number" if isinstance(self._xs.leaves[name], range) else "array" if x.ndim > 1 else "scalar"
         order = tuple(axis - 1 for axis in whole.order if axis)
-        kind = Kind(Type(x.shape[1:], x.dtype), form, order, whole.is_sure and whole.order[0] == 0)
+        sure = min(whole.sure, Sure.ORDER) if whole.order[0] else whole.sure
+        kind = Kind(Type(x.shape[1:], x.dtype), form, order, sure)
         value, facts = scope.placeholder(kind.type, x._value), self._builder._facts
         if x.dtype.kind in "iu":
             facts.promise(value, *facts.interval(x._value))

@@ -51,6 +51,8 @@ def array(
         raise DomainError("array: copy=False, but this conversion takes a copy. Say copy=None to allow one.")
     if copy or not fits:
         x = x._apply(Copy(wanted or x.dtype, memory_order("array", x, order)))
+    if is_array and has_dtype and not copy and order in ("C", "F"):
+        x = x._view_or_copy_of("array", object, is_dense=True)
     added = integer("array", "ndmin", ndmin) - x.ndim
     return shapes.expand_dims(x, range(added)) if added > 0 else x
 

@@ -59,13 +59,13 @@ def astype(
     if not np.can_cast(x.dtype, wanted, casting):
         raise DTypeError(f"astype: casting={casting!r} does not allow {x.dtype} to become {wanted}. Leave it out.")
     fits = order == "K" or any(map(x._lies_in, "CF" if order == "A" else [order]))
-    if not copy and wanted == x.dtype and fits and not x._is_swapped:
-        return x
-    return x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
+    may_keep = not copy and wanted == x.dtype and not x._is_swapped
+    result = x if may_keep and fits else x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
+    return result._view_or_copy_of("astype", x, is_dense=order != "A") if may_keep and order != "K" else result
 
 
 def _require_layout(user: str, x: Handle, order: str | None) -> None:
-    if order in ("A", "K") and x._is_var and x.ndim > 1:
+    if order in ("A", "K") and (x._is_var or not x._has_sure_layout) and x.ndim > 1:
         raise UnsupportedError(f"{user}: order={order!r} goes by how {x!r} lies, which is not settled. Say 'C' or 'F'.")
 
 
@@ -88,7 +88,7 @@ def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None
     items = [-1 if extent is None else extent for extent in shape] if isinstance(shape, tuple | list) else shape
     if _is_fortran("reshape", a, order):
         return transpose(reshape(transpose(a), integers("reshape", "a shape in Fortran order", items)[::-1]))
-    return to_shape(Reshape, "reshape", a, items)._reshaped_from("reshape", a)._scalar_if(a)
+    return to_shape(Reshape, "reshape", a, items)._view_or_copy_of("reshape", a)._scalar_if(a)
 
 
 def _as_it_lies(user: str, a: Handle) -> tuple[int, ...]:
@@ -108,7 +108,7 @@ def ravel(a: Handle, order: str | None = "C") -> Handle:
     if order == "K":
         return ravel(transpose(a, _as_it_lies("ravel", a)))
     is_view = a._lies_in("F" if _is_fortran("ravel", a, order) else "C")
-    return reshape(a, -1, order) if is_view else flatten(a, order)._reshaped_from("ravel", a)
+    return reshape(a, -1, order) if is_view else flatten(a, order)._view_or_copy_of("ravel", a, is_dense=True)
 
 
 @implements(np.transpose)
@@ -147,7 +147,8 @@ def rollaxis(a: Handle, axis: int, start: int = 0) -> Handle:
 def expand_dims(a: Handle, axis: Any) -> Handle:
     added = len(integers("expand_dims", "axis", axis))
     axes = axes_of("expand_dims", axis, a, added)
-    return a._apply(Index.of(tuple(None if each in axes else ALL for each in range(a.ndim + added))))
+    view = a._apply(Index.of(tuple(None if each in axes else ALL for each in range(a.ndim + added))))
+    return reshape(a, view.shape) if 0 in a.shape and not a._is_var else view  # as in NumPy, which shows in the strides
 
 
 @implements(np.squeeze)

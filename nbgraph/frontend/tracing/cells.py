@@ -1,5 +1,6 @@
 """NumPy's memory in a pure graph. A cell is one block of it, and each write gives the cell a new value."""
 
+import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -24,16 +25,24 @@ class Shift(NamedTuple):
     reach: int
 
 
+class Sure(enum.IntEnum):
+    """What always holds of how an array lies in Python, where a loop's turns or a branch's sides may differ."""
+
+    NOTHING = 0
+    ORDER = 1  # of its axes, though it may be strided
+    LAYOUT = 2
+
+
 class Cell:
     """`value` has the contents, as NumPy would have them at `layout`. Views count bytes as that layout does."""
 
-    __slots__ = ("birth", "doubt", "has_sure_layout", "layout", "refusal", "value", "version")
+    __slots__ = ("birth", "doubt", "layout", "refusal", "sure", "value", "version")
 
     def __init__(self, value: Value, layout: Layout) -> None:
         self.value, self.layout, self.version = value, layout, 0
         self.refusal: Callable[[], Error] | None = None  # why it cannot be written to
         self.doubt: Callable[[], Error] | None = None  # why it cannot be read
-        self.has_sure_layout = True  # or in Python it may lie otherwise on some turns of a loop, or after some branches
+        self.sure = Sure.LAYOUT
         self.birth = next_id()
 
     @property

@@ -33,6 +33,7 @@ from nbgraph.primitives import (
     Broadcast,
     Cast,
     Control,
+    Copy,
     Full,
     Input,
     Node,
@@ -276,8 +277,9 @@ class Trace(Builder):
         if type(primitive) in (Cast, Full):  # NumPy stores neither, so what they repeat has no say in an axis order
             moves = layouts[0].strides if layouts else (0,) * len(whole.shape)
             strides = [stride if move else 0 for stride, move in zip(whole.strides, moves, strict=True)]
-            layout = whole._with(whole.shape, strides, 0)
-        return Tracer(self, Cell(value, whole), layout, value)
+            layout = whole._with(whole.shape, moves if 0 in whole.shape else strides, 0)
+        result = Tracer(self, Cell(value, whole), layout, value)
+        return result if type(primitive) is Copy and primitive.axes is not None else result._ordered_by(tracers)
 
     def _capture(self, array: Any) -> Tracer:
         self.require_own()

@@ -16,7 +16,7 @@ from nbgraph.frontend.numpy_rules import call_ufunc
 from nbgraph.frontend.numpy_rules.linear import matmul
 from nbgraph.frontend.numpy_rules.operands import bits_of, cast
 from nbgraph.frontend.numpy_rules.ufuncs import promoted
-from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift
+from nbgraph.frontend.tracing.cells import ArgumentCell, Cell, Shift, Sure
 from nbgraph.frontend.tracing.made.call_sites import called_method
 from nbgraph.frontend.tracing.recipes import Form, recipe_for
 from nbgraph.frontend.weak import WeakScalar
@@ -40,7 +40,7 @@ def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
     trace: Trace | None = None
     forms: list[Form] = []
     for x in operands:
-        if (kind := type(x)) is Tracer and (trace is None or x._builder is trace):
+        if (kind := type(x)) is Tracer and (trace is None or x._builder is trace) and x._cell.sure:
             trace = x._builder
             forms.append(x._layout[:3])
         elif kind is float or kind is int:
@@ -58,6 +58,10 @@ def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
             value = trace.literal(common, source.bits) if isinstance(source, Full) else trace._emit(stretch, value)
         values.append(value)
     return Tracer.result(trace, trace._emit(primitive, *values), layout)
+
+
+def _has_an_order(layout: Layout) -> bool:
+    return sum(extent > 1 and stride != 0 for extent, stride in zip(layout.shape, layout.strides, strict=True)) > 1
 
 
 def _operators(ufunc: np.ufunc, name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
@@ -234,12 +238,24 @@ class Tracer(Array, Padding):
         return Tracer.result(self._builder, value, dense(*value.type))
 
     def _laid_out_as(self, other: Handle) -> Handle:
-        return Tracer.new(self._builder, self._value, other._axis_order())
+        return Tracer.new(self._builder, self._value, other._axis_order())._ordered_by([other])
 
     def _as_one_loop(self, operands: Sequence[Any]) -> Handle:
         if self.ndim < 2:
             return self
-        return Tracer.new(self._builder, self._value, common_order([x._layout.broadcast(self.shape) for x in operands]))
+        order = common_order([x._layout.broadcast(self.shape) for x in operands])
+        return Tracer.new(self._builder, self._value, order)._ordered_by(operands)
+
+    def _ordered_by(self, operands: Sequence[Any]) -> "Tracer":
+        """For a new array, whose axis order is only as sure as theirs."""
+        for x in operands:
+            if not x._cell.sure and _has_an_order(x._layout) and _has_an_order(self._layout):
+                self._cell.sure = Sure.NOTHING
+        return self
+
+    @property
+    def _has_sure_layout(self) -> bool:  # type: ignore[override]
+        return self._cell.sure is Sure.LAYOUT
 
     def _axis_order(self) -> Order:
         return own_order(self._layout)
@@ -259,12 +275,13 @@ class Tracer(Array, Padding):
         """All in which it may lie in Python."""
         return frozenset(() if self._is_scalar else [self._cell, *self._builder.twins.get(self._cell, ())])
 
-    def _reshaped_from(self, user: str, source: Handle) -> Handle:
+    def _view_or_copy_of(self, user: str, source: Handle, *, is_dense: bool = False) -> Handle:
         assert isinstance(source, Tracer)
-        if source._cell.has_sure_layout or self._layout.size < 2:
+        if source._has_sure_layout or self._layout.size < 2:
             return self
         twin = Tracer.new(self._builder, self._value, self._axis_order())
-        twin._cell.has_sure_layout = False
+        if not is_dense:
+            twin._cell.sure = source._cell.sure if source._lies_in("C") else Sure.NOTHING
         refusal = functools.partial(
             UnsupportedError,
             f"{user} is given an array from a loop or a branch, which does not always lie alike, so that NumPy would "

@@ -403,7 +403,21 @@ def add_through_a_reshape(x, flat):
     return x
 
 
-@pytest.mark.parametrize("flat", [np.ravel, lambda x: x.reshape(-1), lambda x: x.reshape(4, 1).ravel()])
+def either_order(x):
+    return ng.cond(x[0, 0] > 0, lambda: x + 1, lambda: x.T + 1)
+
+
+@pytest.mark.parametrize(
+    "flat",
+    [
+        np.ravel,
+        lambda x: x.reshape(-1),
+        lambda x: x.reshape(4, 1).ravel(),
+        np.ascontiguousarray,
+        np.asfortranarray,
+        lambda x: x.astype(x.dtype, "C", copy=False),
+    ],
+)
 @pytest.mark.parametrize(
     "function",
     [
@@ -415,6 +429,41 @@ def add_through_a_reshape(x, flat):
 def test_a_write_through_a_reshape_that_is_only_sometimes_a_view_is_refused(function, flat):
     with pytest.raises(ng.UnsupportedError, match=r"now a view and now a copy"):
         ng.jit(function)(np.arange(4).reshape(2, 2), flat)
+
+
+@pytest.mark.parametrize(
+    "derived", [lambda y: y * 2, lambda y: y + y[0], np.copy, np.zeros_like, lambda y: np.roll(y, 1, 0), np.signbit]
+)
+def test_an_array_that_inherits_an_unsure_order_is_refused_likewise(derived):
+    def function(x):
+        y = derived(either_order(x))
+        y.reshape(-1)[1] = 1
+        return y
+
+    with pytest.raises(ng.UnsupportedError, match=r"now a view and now a copy"):
+        ng.jit(function)(np.arange(4).reshape(2, 2))
+
+
+@pytest.mark.parametrize("derived", [lambda y: y.copy() * 2, lambda y: np.outer(y[0], y.sum(1))])
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_array_with_an_order_of_its_own_is_written_through_a_reshape(derived, first):
+    x = first + np.arange(4).reshape(2, 2)
+    assert_traces(lambda x: add_through_a_reshape(derived(either_order(x)), np.ravel), x)
+
+
+def test_what_is_computed_from_a_strided_row_is_written_through_a_reshape():
+    def function(xs):
+        return ng.scan(lambda c, row: (add_through_a_reshape(c + row, np.ravel), None), xs[0] * 0, xs)[0]
+
+    assert_traces(function, np.arange(8).reshape(2, 2, 2).transpose(1, 0, 2))
+
+
+@pytest.mark.parametrize(
+    "read", [lambda y: y.ravel("K"), lambda y: (y * 2).flatten("A"), lambda y: y.reshape(4, order="A")]
+)
+def test_reading_as_it_lies_is_refused_where_that_varies(read):
+    with pytest.raises(ng.UnsupportedError, match=r"which is not settled. Say 'C' or 'F'"):
+        ng.jit(lambda x: read(either_order(x)))(np.arange(4).reshape(2, 2))
 
 
 def test_a_write_through_a_reshaped_row_reaches_xs_if_that_is_dense():
