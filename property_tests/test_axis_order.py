@@ -17,6 +17,7 @@ OPERATIONS = {
     "divide": lambda a, b: a / b,
     "where": lambda a, b: np.where(a, b, 0),
     "clip": lambda a, b: np.clip(a, 0, 1),
+    "clip nothing": lambda a, b: np.clip(a, None, None),
     "round": lambda a, b: np.round(a),
     "round to tens": lambda a, b: np.round(a, -1),
     "power": lambda a, b: a**3,
@@ -101,3 +102,14 @@ def test_an_empty_view_has_numpys_say_in_a_concatenation(view, pair, step):
         return np.concatenate([a, view(b[..., 1:1:step])], -1)
 
     assert axis_order(traced(joined, *pair)[1]) == axis_order(joined(*pair))
+
+
+def test_distinct_slices_lie_as_numpys_do():
+    x = np.arange(8).reshape(4, 2).T[:, ::-1, None]
+    assert_compiles(lambda x: np.unique(x, axis=-1), x)
+
+
+@pytest.mark.parametrize("function", [np.dot, np.inner])
+@pytest.mark.parametrize("number", [2, 0.5])
+def test_a_product_with_a_number_lies_as_numpys_does(function, number):
+    assert_compiles(lambda x: function(x, number), np.arange(6).reshape(2, 3).T)

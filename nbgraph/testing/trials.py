@@ -28,6 +28,7 @@ _REFUSALS = (
     "cannot freeze this function: a shape follows from the contents",  # in a graph, a var as a basic index
     "cannot freeze this function: the shape that index gives",
     "For table[index] with a plain table",  # as an element of an array that nothing traced has been written to is
+    "A plain NumPy scalar takes no traced index",  # likewise
 )
 """Limits that the manual states, and that the writer of programs does not avoid."""
 
@@ -77,8 +78,9 @@ class Trial:
             self.check(program.function, *program._makers)
         except MisfitError:
             return False
-        except Error as error:
-            if any(refusal in str(error) for refusal in _REFUSALS):
+        except (Error, IndexError) as error:
+            text = " ".join([str(error), *getattr(error, "__notes__", ())])
+            if any(refusal in text for refusal in _REFUSALS):
                 return False
             raise
         return True

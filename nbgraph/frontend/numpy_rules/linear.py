@@ -98,7 +98,8 @@ def _summed(user: str, a: Handle, b: Handle, pairs: Sequence[tuple[int, int]]) -
 @implements(np.dot)
 def dot(a: Data, b: Data, out: Any = None) -> Data:
     if not (a.ndim and b.ndim):
-        return a * b
+        scaled = a * b
+        return in_order(scaled) if scaled.ndim == 2 and scaled.dtype.kind == "f" else scaled  # as BLAS has it
     if b.ndim > 2 and a.ndim > 1:
         return _summed("dot", a, b, [(a.ndim - 1, b.ndim - 2)])
     product = matmul(a, b)
@@ -112,7 +113,7 @@ def vdot(a: Data, b: Data, /) -> Data:
 
 @implements(np.inner)
 def inner(a: Data, b: Data, /) -> Data:
-    return _summed("inner", a, b, [(a.ndim - 1, b.ndim - 1)])._as_scalar() if a.ndim and b.ndim else a * b
+    return _summed("inner", a, b, [(a.ndim - 1, b.ndim - 1)])._as_scalar() if a.ndim and b.ndim else dot(a, b)
 
 
 @implements(np.outer)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.frontend.numpy_rules.composing import named_tuple_of, picked
+from nbgraph.frontend.numpy_rules.composing import in_order, named_tuple_of, picked
 from nbgraph.frontend.numpy_rules.operands import axis_of
 from nbgraph.frontend.numpy_rules.positions import filled
-from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements
+from nbgraph.frontend.numpy_rules.registry import Data, Sized, implements, sized
 from nbgraph.frontend.numpy_rules.shapes import concatenate, moveaxis
 from nbgraph.loops.numbers import BOOL, INT64
 from nbgraph.primitives import Put
@@ -42,7 +42,7 @@ def unique(
     else:
         keys = tuple(items.reshape(len(items), math.prod(items.shape[1:])).T[::-1])
         order: Data = np.lexsort(keys or (filled(ar, 0, INT64, len(items)),))
-        ordered = picked(items, order)
+        ordered = in_order(picked(items, order))
     is_first = _firsts(ordered, equal_nan)
     results = [moveaxis(ordered[is_first], 0, at) if at else ordered[is_first]]
     if return_index:
@@ -67,8 +67,8 @@ _register_unique(np.unique_counts, False, False, True)
 
 
 @implements(np.union1d, host_step=_SORTING)
-def union1d(ar1: Sized, ar2: Sized) -> Data:
-    return unique(concatenate([ar1, ar2], None))
+def union1d(ar1: Any, ar2: Any) -> Data:
+    return unique(sized("union1d", concatenate([ar1, ar2], None)))  # in which a Python number is weak
 
 
 def _distinct_where(a: Data, b: Data, *, invert: bool) -> Data:

@@ -200,7 +200,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
         if isinstance(bound, Handle) or in_range(bound, x.dtype) or (pinned(bound) > 0) == (function == "maximum")
     }
     if not active:
-        return x._apply(Copy(x.dtype))._as_scalar()
+        return x._apply(Copy(x.dtype))._as_one_loop([x])._as_scalar()
     dtype = common_dtype([x, *active.values()])
     result, *_ = operands = [converted(builder, each, dtype, "clip") for each in (x, *active.values())]
     for function, bound in zip(active, operands[1:], strict=True):

@@ -46,6 +46,8 @@ from nbgraph.runtime.arrays import AnyArray, computed_as, layout_of
 
 _TRACED = (Handle, Deferred)
 
+_SCALAR_INDEXED = "A plain NumPy scalar takes no traced index. If this one is traced, write np.asarray(scalar)[index]."
+
 
 def current_trace() -> "Trace | None":
     return None if (blocks := thread.blocks) is None else blocks.trace
@@ -94,6 +96,10 @@ class Trace(Builder):
         except ValueError as error:  # `plain[0] = traced`: NumPy hides our refusal behind a complaint about sequences
             if isinstance(error.__cause__, TraceError) and str(error).startswith("setting an array element"):
                 raise _plain_array_written(error.__cause__.line) from None
+            raise
+        except IndexError as error:  # `scalar[traced]`: NumPy drops our refusal, and says the same as of `scalar[0]`
+            if str(error).startswith("invalid index to scalar"):
+                error.add_note(_SCALAR_INDEXED)
             raise
         finally:
             self.is_open = False

@@ -130,7 +130,7 @@ EXACT = cases("""
     np.sort(i, 0); np.unique(i); np.unique(h, True, True, True); np.unique(c, True, True, True, 1); np.unique(e)
     np.unique(c, axis=0); np.unique(h, equal_nan=False); np.unique(z, return_inverse=True); np.unique_all(h)
     np.unique_counts(c); np.unique_inverse(i); np.union1d(i, u); np.intersect1d(i, j); np.setdiff1d(h, [3, 5])
-    np.piecewise(x, [x < 0, x > 1], [lambda a: -a, 2, lambda a: a * a]); np.piecewise(u, b, [dt])
+    np.piecewise(x, [x < 0, x > 1], [lambda a: -a, 2, lambda a: a * a]); np.piecewise(u, b, [dt]); np.union1d(u, 3)
     np.piecewise(v, [b], [lambda a: a - a.max()]); np.piecewise(z, [z > 0], [np.negative])
     np.apply_along_axis(np.diff, 1, t); np.apply_along_axis(np.max, 0, i); np.apply_along_axis(np.sum, 0, u)
     np.apply_along_axis(np.outer, -2, j, u); m[np.triu_indices_from(m, 1)]; x[np.tril_indices_from(x)]

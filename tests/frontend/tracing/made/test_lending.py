@@ -109,3 +109,9 @@ def test_a_gradient_passes_through_a_look_up_and_an_array_made_inside():
 def test_any_function_that_is_imported_by_name_acts_as_numpys_attribute_does(body):
     exec(f"from numpy import *\nfrom numpy.linalg import norm\ndef f(x): {body}", namespace := {"__name__": "user"})
     assert_behaves_like(ng.jit(namespace["f"]), namespace["f"], X, exact=False)
+
+
+def test_a_plain_scalar_at_a_traced_index_is_told_the_way_out():
+    with pytest.raises(IndexError, match=r"np.asarray\(scalar\)\[index\]"):
+        ng.jit(lambda x: HOLDER.table.sum()[x.max() > 0])(X)
+    assert ng.jit(lambda x: np.asarray(HOLDER.table.sum())[x.max() > 0])(X).tolist() == [HOLDER.table.sum()]
