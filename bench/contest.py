@@ -13,7 +13,7 @@ from bench.worker import Worker, WorkerError
 from bench.workloads import WORKLOADS
 
 SUITES = {"core": WORKLOADS, "field": FIELD_WORKLOADS}
-ROUNDS = 5
+ROUNDS, FIRST_CALLS = 5, 3
 
 Figures = dict[str, Any]
 
@@ -66,12 +66,22 @@ class Contest(contextlib.ExitStack):
         return {**machine.work(function, arguments), "engines": engines}
 
     def first_calls(self, function: Any, make_arguments: Any, engines: Iterable[str]) -> Figures:
-        """By engine: in a new process with an empty cache, and then in another with the cache that it left."""
+        """By engine: in a new process with an empty cache, and then in another with the cache that it left.
+
+        Each figure is that of the median try.
+        """
 
         def first_call(name: str, folder: str) -> Figures:
             with self._worker(name, {ENGINES[name].cache_variable: folder}) as worker:
                 return worker.run(session.first_call, name, function, make_arguments)
 
-        timed = [name for name in engines if ENGINES[name].cache_variable]
-        with tempfile.TemporaryDirectory(prefix="nbgraph-bench-") as folder:
-            return {name: {stage: first_call(name, f"{folder}/{name}") for stage in ("cold", "warm")} for name in timed}
+        def median(calls: list[Figures]) -> Figures:
+            return sorted(calls, key=lambda call: call["seconds"])[len(calls) // 2]
+
+        tries: Figures = {name: {"cold": [], "warm": []} for name in engines if ENGINES[name].cache_variable}
+        for _ in range(FIRST_CALLS):
+            with tempfile.TemporaryDirectory(prefix="nbgraph-bench-") as folder:
+                for name, stages in tries.items():
+                    for calls in stages.values():
+                        calls.append(first_call(name, f"{folder}/{name}"))
+        return {name: {stage: median(calls) for stage, calls in stages.items()} for name, stages in tries.items()}

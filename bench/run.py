@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--pytensor-python", metavar="PATH", help="the interpreter of an environment that has PyTensor")
     add("--threads", type=int, default=len(CORES), help="for every engine, by default all usable cores")
     add("--rounds", type=int, default=ROUNDS, help="how many turns each engine has on each workload")
-    add("--no-first-calls", action="store_true", help="leave them out, which saves four processes a workload")
+    add("--no-first-calls", action="store_true", help="leave them out, which saves twelve processes a workload")
     add("--save", type=Path, metavar="JSON", help="write the figures there")
     add("--load", type=Path, metavar="JSON", help="show saved figures, and measure nothing")
     add("--chart", type=Path, help=f"where to draw it, by default {CHART.relative_to(ROOT)} if everything has run")
