@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -12,7 +13,9 @@ from nbgraph.cli import main
 from nbgraph.testing import worker
 from nbgraph.testing.campaign import Campaign
 from nbgraph.testing.shrinking import _candidates
-from nbgraph.testing.writer import Program
+from nbgraph.testing.writer import Genre, MisfitError, Program, Trait
+from nbgraph.testing.writer.genre import SMALL
+from nbgraph.testing.writer.writes import Writes
 
 ROOT = Path(__file__).parents[2]
 
@@ -126,3 +129,10 @@ def test_an_edit_that_makes_a_loop_endless_is_not_taken(monkeypatch):
     assert not worker._is_valid(edited[source.replace(" + 1", "")])
     monkeypatch.undo()
     assert worker._is_valid(program)
+
+
+def test_a_random_program_writes_to_no_read_only_view():
+    writer = Writes(Random(0), Genre(Trait.WRITES, ["float64"], SMALL, 1))
+    writer.bind("np.diagonal(np.ones((2, 2)))")
+    with pytest.raises(MisfitError):
+        writer.assign()

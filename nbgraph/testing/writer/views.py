@@ -139,6 +139,8 @@ class Views:
         writeable = [x for x in self.pool if isinstance(self.sample(x), np.ndarray)]
         x = self.random.choice([self.pick(), writeable[0]])
         self.latest_target = x if x in writeable else self.random.choice(writeable)
+        if not self.sample(self.latest_target).flags.writeable:  # a diagonal, for example
+            raise MisfitError
         return self.view(self.latest_target)
 
     def narrowed(self, shape: Shape) -> Shape:
