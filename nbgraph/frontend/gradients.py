@@ -17,7 +17,6 @@ from nbgraph.frontend.jit import JitFunction
 from nbgraph.frontend.numpy_rules.operands import integers
 from nbgraph.frontend.sources import with_extras
 from nbgraph.frontend.tape import BuildersTape
-from nbgraph.frontend.tracing.cells import Sure
 from nbgraph.frontend.tracing.made.interception import stand_in_for
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.validation import require_callable, require_target, require_variable
@@ -95,7 +94,7 @@ def _run(
     trees = {at: Tree(f"argument {at}", positional[at]) for at in positions}
     leaves = {name: x for tree in trees.values() for name, x in tree.leaves.items() if x is not None}
     variables = {name: _variable(user, builder, name, leaf) for name, leaf in leaves.items()}
-    kinds = {name: Kind.of(leaf)._replace(sure=Sure.LAYOUT) for name, leaf in leaves.items()}  # for these are copies
+    kinds = {name: Kind.of(leaf).copied() for name, leaf in leaves.items()}
     for at, tree in trees.items():
         arguments[at] = tree.filled({x: kinds[x].held_by(builder, variables[x]) for x in tree.leaves if x in kinds})
 
@@ -111,7 +110,7 @@ def _run(
         )
     require_target(user, target := handle_of(user, builder, result))
     pulled = zip(kinds.items(), _gradients(target, list(variables.values())), strict=True)
-    found = {name: _like(kind, builder._handle(g, kind.order)) for (name, kind), g in pulled}
+    found = {name: _like(kind).held_by(builder, g) for (name, kind), g in pulled}
     return value, [trees[at].filled(found) for at in positions]
 
 
@@ -123,8 +122,9 @@ def _variable(user: str, builder: Builder, name: str, leaf: Any) -> Value:
     return handle._apply(Identity())._value
 
 
-def _like(kind: Kind, gradient: Handle) -> Handle:
-    return gradient if kind.form == "array" else gradient._as_scalar()
+def _like(kind: Kind) -> Kind:
+    """That of its gradient."""
+    return kind._replace(form="scalar") if kind.form == "number" else kind
 
 
 def _gradients(target: Handle, variables: Sequence[Value]) -> list[Value]:

@@ -51,6 +51,7 @@ class Handle:
     _is_scalar = False
     _is_swapped = False  # it views a user's memory of the other byte order, which its dtype does not show
     _pending: "Selected | None" = None  # what it stands for, if it is `x[mask]` and nothing has needed its length
+    _is_pending = False  # a selection that has no length yet, which most rules would force on it
     _has_sure_layout = True  # or it comes from a loop or a branch, and NumPy does not always have it alike
     _is_var = False  # of a hand-built graph: tools may replace it, and unlike a trace's, a plan may depend on it
     _is_indexed_while_planning = False  # by a var with no axes, so that the result is a view
@@ -141,6 +142,10 @@ class Handle:
 
     def _as_one_loop(self, operands: Sequence["Handle"]) -> "Handle":
         """It took several steps, but NumPy would give it from one ufunc on these operands, and in their axis order."""
+        return self
+
+    def _as_fortran_as(self, operands: Sequence["Handle"]) -> "Handle":
+        """It is new, and has Fortran's order or C's by whether these are contiguous so: `order="A"`."""
         return self
 
     def _axis_order(self) -> tuple[int, ...]:

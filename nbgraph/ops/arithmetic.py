@@ -60,13 +60,14 @@ def elemwise(mode: "Mode | str", *inputs: Any) -> Any:
     if len(inputs) != row.arity:
         raise ArgumentError(f"elemwise: {name} takes {row.arity} inputs, not {len(inputs)}")
     result = on_plain_arrays_too(row.name, functools.partial(_elemwise, row.name), *inputs)
-    return _as_one_loop(result, inputs) if type(result) is np.ndarray else result
+    return _in_common_order(result, inputs) if type(result) is np.ndarray else result
 
 
-def _as_one_loop(result: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
+def _in_common_order(result: np.ndarray, inputs: Sequence[Any]) -> np.ndarray:
     """NumPy may have taken several steps, which give another axis order than a traced result has."""
     order = common_order([Layout.of(np.asarray(x)).broadcast(result.shape) for x in inputs])
-    return np.ascontiguousarray(result.transpose(order)).transpose(inverse(order))
+    stored = result.transpose(order)
+    return result if stored.flags.c_contiguous else stored.copy().transpose(inverse(order))
 
 
 def _elemwise(function: str, *inputs: Any) -> Any:

@@ -90,18 +90,22 @@ class Kind(NamedTuple):
     def of(cls, leaf: Any) -> "Kind":
         if isinstance(leaf, Handle):
             kind = cls(Type(leaf.shape, leaf.dtype), "scalar" if leaf._is_scalar else "array", c_order(leaf.shape))
-            return kind._at(leaf._layout, leaf._cell.sure) if type(leaf) is Tracer else kind
+            return kind.at(leaf._layout, leaf._cell.sure) if type(leaf) is Tracer else kind
         if isinstance(leaf, np.ndarray):
-            return cls(Type(leaf.shape, native(leaf.dtype)), "array")._at(Layout.of(leaf), Sure.LAYOUT)
+            return cls(Type(leaf.shape, native(leaf.dtype)), "array").at(Layout.of(leaf), Sure.LAYOUT)
         value = sample(leaf)
         is_weak = type(value) in _NUMBERS
         return cls(Type((), np.result_type(type(value) if is_weak else value)), "number" if is_weak else "scalar")
 
-    def _at(self, layout: Layout, sure: Sure) -> "Kind":
+    def at(self, layout: Layout, sure: Sure) -> "Kind":
         order = common_order([layout])
         if not layout.select_axes(order).is_contiguous:
             sure = min(sure, Sure.NOTHING if layout.may_repeat else Sure.ORDER)
         return self._replace(order=order, sure=sure)
+
+    def copied(self) -> "Kind":
+        """A copy keeps the order, and is dense."""
+        return self._replace(sure=Sure.LAYOUT) if self.sure is Sure.ORDER else self
 
     def __str__(self) -> str:
         return f"a Python {type(self._zero).__name__}" if self.form == "number" else str(self.type)

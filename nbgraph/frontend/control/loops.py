@@ -15,12 +15,12 @@ from nbgraph.frontend.control.surroundings import arrays_restored, left_unchange
 from nbgraph.frontend.handle import Builder, Deferred, Handle
 from nbgraph.frontend.numpy_rules.operands import integer
 from nbgraph.frontend.reach import reach
-from nbgraph.frontend.tracing.cells import Sure
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.frontend.tracing.tracer import Tracer
 from nbgraph.frontend.validation import require_callable
 from nbgraph.graph import Type
 from nbgraph.loops.numbers import INT64
+from nbgraph.memory.order import c_order
 from nbgraph.primitives import Iota, Scan, Value, While
 from nbgraph.shields import shielded, unshielded
 
@@ -163,11 +163,10 @@ class _Scan:
         return carry
 
     def _row(self, scope: Scope, name: str, x: Handle) -> Any:
-        whole = Kind.of(x)
         form: Any = "number" if isinstance(self._xs.leaves[name], range) else "array" if x.ndim > 1 else "scalar"
-        order = tuple(axis - 1 for axis in whole.order if axis)
-        sure = min(whole.sure, Sure.ORDER) if whole.order[0] else whole.sure
-        kind = Kind(Type(x.shape[1:], x.dtype), form, order, sure)
+        kind = Kind(Type(x.shape[1:], x.dtype), form, c_order(x.shape[1:]))
+        if isinstance(x, Tracer):
+            kind = kind.at(x._layout.select_axes(range(1, x.ndim)), x._cell.sure)
         value, facts = scope.placeholder(kind.type, x._value), self._builder._facts
         if x.dtype.kind in "iu":
             facts.promise(value, *facts.interval(x._value))

@@ -69,7 +69,7 @@ def in_c_order(x: Handle) -> Handle:
 
 def in_order_of(x: Handle, model: Handle) -> Data:
     """A new array, in Fortran's order if the model has only that, and else in C's."""
-    return copy(x, "C" if memory_order("", model, "A") == tuple(range(model.ndim)) else "F")
+    return copy(x, "C" if memory_order("", model, "A") == tuple(range(model.ndim)) else "F")._as_fortran_as([model])
 
 
 def stretched(x: Data, axis: int, length: int) -> Data:

@@ -188,5 +188,7 @@ def einsum(
     if order in ("K", None) and all(x._has_fixed_shape for x in arrays):  # as if NumPy's one loop nest had run
         everything = functools.reduce(np.multiply, (term.aligned(labels) for term in terms))
         return result._laid_out_as(Term(everything, tuple(labels)).summed_to(output).array)._as_scalar()
-    is_fortran = order == "A" and all(x._lies_in("F") for x in arrays)
-    return in_order(result, "F" if is_fortran else "C" if order == "A" else order)._as_scalar()
+    if order == "A":
+        result = in_order(result, "F" if all(x._lies_in("F") for x in arrays) else "C")._as_fortran_as(arrays)
+        return result._as_scalar()
+    return in_order(result, order)._as_scalar()

@@ -15,6 +15,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     common_dtype,
     contents,
     converted,
+    copied,
     dtype_named,
     gather,
     integer,
@@ -25,6 +26,7 @@ from nbgraph.frontend.numpy_rules.operands import (
 )
 from nbgraph.frontend.numpy_rules.registry import implements
 from nbgraph.frontend.numpy_rules.shape_values import to_shape
+from nbgraph.memory.order import c_order
 from nbgraph.primitives import Broadcast, Copy, Iota, ShapeOf
 
 
@@ -50,9 +52,9 @@ def array(
     if copy is False and not fits:
         raise DomainError("array: copy=False, but this conversion takes a copy. Say copy=None to allow one.")
     if copy or not fits:
-        x = x._apply(Copy(wanted or x.dtype, memory_order("array", x, order)))
+        x = copied("array", x, wanted or x.dtype, order)
     if is_array and has_dtype and not copy and order in ("C", "F"):
-        x = x._view_or_copy_of("array", object, is_dense=True)
+        x = x._view_or_copy_of(f"A conversion to order {order!r}", object, is_dense=True)
     added = integer("array", "ndmin", ndmin) - x.ndim
     return shapes.expand_dims(x, range(added)) if added > 0 else x
 
@@ -103,15 +105,15 @@ def full_like(
         if axes is None and rank == a.ndim:
             axes = a._axis_order()
         is_fortran = order == "F" or (order == "A" and axes != tuple(range(a.ndim)))
-        return _filled(
-            "full_like", value, shape, axes if axes and rank == a.ndim else range(rank)[:: -1 if is_fortran else 1]
-        )
+        axes = axes if axes and rank == a.ndim else c_order(shape)[:: -1 if is_fortran else 1]
+        filled = _filled("full_like", value, shape, axes)
+        return filled if order in ("C", "F") else filled._as_fortran_as([a])
     filled, _ = broadcast("full_like", [value, a])
     if filled.shape != a.shape:
         raise ShapeError(f"full_like: the fill value does not broadcast to shape {a.shape}")
     if value.ndim and not a._has_fixed_shape:
         filled = to_shape(Broadcast, "full_like", value, a._apply(ShapeOf()))
-    return filled._laid_out_as(a)._apply(Copy(wanted, axes))
+    return filled._laid_out_as(a)._apply(Copy(wanted, axes))._as_fortran_as([a] if order == "A" else [])
 
 
 @implements(np.zeros_like)

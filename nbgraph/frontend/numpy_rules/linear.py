@@ -99,7 +99,8 @@ def _summed(user: str, a: Handle, b: Handle, pairs: Sequence[tuple[int, int]]) -
 def dot(a: Data, b: Data, out: Any = None) -> Data:
     if not (a.ndim and b.ndim):
         scaled = a * b
-        return in_order(scaled) if scaled.ndim == 2 and scaled.dtype.kind == "f" else scaled  # as BLAS has it
+        is_for_blas = scaled.ndim == 2 and scaled.dtype.kind == "f" and not scaled._is_pending
+        return in_order(scaled) if is_for_blas else scaled
     if b.ndim > 2 and a.ndim > 1:
         return _summed("dot", a, b, [(a.ndim - 1, b.ndim - 2)])
     product = matmul(a, b)

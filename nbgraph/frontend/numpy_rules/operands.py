@@ -254,8 +254,12 @@ def memory_order(user: str, x: Handle, order: str | None) -> Order | None:
     if order not in (None, "C", "F", "A", "K"):
         raise DomainError(f"{user}: order must be 'C', 'F', 'A' or 'K', not {order!r}")
     is_fortran = order == "F" or (order == "A" and x._lies_in("F") and not x._lies_in("C"))
-    is_kept = order in (None, "K") or (order == "A" and not x._has_sure_layout)
-    return None if is_kept else tuple(range(x.ndim))[:: -1 if is_fortran else 1]
+    return None if order in (None, "K") else tuple(range(x.ndim))[:: -1 if is_fortran else 1]
+
+
+def copied(user: str, x: Handle, dtype: np.dtype, order: str | None) -> Handle:
+    result = x._apply(Copy(dtype, memory_order(user, x, order)))
+    return result._as_fortran_as([x]) if order == "A" else result
 
 
 def known(user: str, shape: Shape) -> tuple[int, ...]:

@@ -11,7 +11,6 @@ from nbgraph.frontend.handle import Handle
 from nbgraph.frontend.numpy_rules.composing import in_order
 from nbgraph.frontend.numpy_rules.operands import broadcast, cast, common_dtype, converted, gather, handles
 from nbgraph.frontend.numpy_rules.registry import Data, Sized, described, implements
-from nbgraph.frontend.numpy_rules.shapes import astype
 from nbgraph.frontend.numpy_rules.writing import assign
 from nbgraph.loops.numbers import BOOL
 
@@ -70,7 +69,8 @@ def nan_to_num(x: Data, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Data:
     operands: list[Any] = gather("isclose", [a, b, rtol, atol])[1]
     x, y, rtol, atol = operands
-    given: Data = astype(y, np.result_type(y.dtype, 1.0), copy=False) if isinstance(y, Handle) else y * 1.0
+    is_array = isinstance(y, Handle)
+    given: Data = y * 1.0 if not is_array else y if y.dtype.kind == "f" else np.astype(y, np.float64)
     is_close = (abs(x - given) <= atol + rtol * abs(given)) & np.isfinite(given) | (x == given)
     return is_close | ((x != x) & (given != given)) if equal_nan else is_close
 

@@ -13,6 +13,7 @@ from nbgraph.frontend.numpy_rules.operands import (
     axis_of,
     common_dtype,
     converted,
+    copied,
     dtype_named,
     gather,
     handles,
@@ -29,7 +30,6 @@ from nbgraph.frontend.numpy_rules.shape_values import held_to_its_shape, to_shap
 from nbgraph.primitives import (
     Broadcast,
     Concatenate,
-    Copy,
     Count,
     Elementwise,
     Index,
@@ -46,7 +46,7 @@ def along(x: Handle, axis: int, item: int | slice) -> Data:
 
 @implements(np.copy)
 def copy(a: Handle, order: str | None = "K", subok: bool = False) -> Handle:
-    return a._apply(Copy(a.dtype, memory_order("copy", a, order)))
+    return copied("copy", a, a.dtype, order)
 
 
 @implements(np.astype)
@@ -60,7 +60,7 @@ def astype(
         raise DTypeError(f"astype: casting={casting!r} does not allow {x.dtype} to become {wanted}. Leave it out.")
     fits = order == "K" or any(map(x._lies_in, "CF" if order == "A" else [order]))
     may_keep = not copy and wanted == x.dtype and not x._is_swapped
-    result = x if may_keep and fits else x._apply(Copy(wanted, memory_order("astype", x, order)))._scalar_if(x)
+    result = x if may_keep and fits else copied("astype", x, wanted, order)._scalar_if(x)
     return result._view_or_copy_of("astype", x, is_dense=order != "A") if may_keep and order != "K" else result
 
 
@@ -80,7 +80,7 @@ def _is_fortran(user: str, x: Handle, order: str | None) -> bool:
 def reshape(a: Handle, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> Handle:
     """`None` may stand for -1, so that the shape of a var with one unknown extent is a shape."""
     if copy:
-        return reshape(a._apply(Copy(a.dtype, memory_order("reshape", a, order or "C"))), shape, order)
+        return reshape(copied("reshape", a, a.dtype, order or "C"), shape, order)
     if copy is not None and not a._is_var and 0 not in a.shape:
         if not (result := reshape(a, shape, order))._shares_memory(np.may_share_memory, a):
             raise DomainError(f"reshape: copy=False, but {a!r} lies so that shape {shape} takes a copy")

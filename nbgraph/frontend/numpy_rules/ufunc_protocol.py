@@ -57,12 +57,12 @@ def call_ufunc(ufunc: np.ufunc, method: str, operands: Sequence[Any], keywords: 
         first, second = handles(name, operands)
         operands = [index(first, (..., *[None] * second.ndim)), second]
     results = _computed(name, ufunc, operands, options)
-    if order == "A":
-        order = "F" if all(x._lies_in("F") for x in handles(name, operands)) else "C"
+    if models := handles(name, operands) if order == "A" else []:
+        order = "F" if all(x._lies_in("F") for x in models) else "C"
     casting, broadcasts = options.get("casting", "same_kind"), ufunc not in PRODUCTS
     others = [x for x in (*outs, where) if x is not None and x is not True]
     given = [
-        _new(name, x, others, order)
+        _new(name, x, others, order)._as_fortran_as(models)
         if out is None
         else write_result(name, out, x, casting, where, broadcasts=broadcasts)
         for x, out in zip(results, outs, strict=True)
@@ -82,7 +82,8 @@ def _computed(name: str, ufunc: np.ufunc, operands: Sequence[Any], options: Mapp
     builder, given = gather(name, operands)
     dtypes = loop_dtypes(ufunc, given, **options)
     arrays = broadcast(name, [converted(builder, *pair, name) for pair in zip(given, dtypes, strict=True)])
-    return [x._as_one_loop(arrays)._as_scalar() for x in (rule(*arrays) if ufunc.nout > 1 else [rule(*arrays)])]
+    results = rule(*arrays)
+    return [x._as_one_loop(arrays)._as_scalar() for x in (results if ufunc.nout > 1 else [results])]
 
 
 def _new(name: str, result: Handle, others: Sequence[Any], order: str | None) -> Handle:

@@ -202,7 +202,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     if not active:
         return x._apply(Copy(x.dtype))._as_one_loop([x])._as_scalar()
     dtype = common_dtype([x, *active.values()])
-    result, *_ = operands = [converted(builder, each, dtype, "clip") for each in (x, *active.values())]
+    operands = [converted(builder, each, dtype, "clip") for each in (x, *active.values())]
+    result = operands[0]
     for function, bound in zip(active, operands[1:], strict=True):
         result = elementwise(function, result, bound)
     return result._as_one_loop(operands)
@@ -218,4 +219,4 @@ def round_(a: Handle, decimals: int = 0, out: Any = None) -> Handle:
     there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
     scale = math.prod([10.0] * min(abs(places), 309))  # rounded step by step, as NumPy's is
     rounded = apply_ufunc(back, [apply_ufunc(np.rint, [apply_ufunc(there, [a, scale])]), scale])
-    return rounded._apply(Copy(a.dtype, memory_order("round", a, "A")))._as_scalar()
+    return rounded._apply(Copy(a.dtype, memory_order("round", a, "A")))._as_fortran_as([a])._as_scalar()

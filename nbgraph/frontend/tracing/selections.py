@@ -47,6 +47,7 @@ class Selection(Tracer):
     """It has no cell and no layout until something asks for them."""
 
     _pending: Selected
+    _is_pending = True
 
     def __init__(self, trace: "Trace", selected: Selected) -> None:
         vars(self).update(_builder=trace, _pending=selected)

@@ -33,7 +33,6 @@ from nbgraph.primitives import (
     Broadcast,
     Cast,
     Control,
-    Copy,
     Full,
     Input,
     Node,
@@ -285,7 +284,11 @@ class Trace(Builder):
             strides = [stride if move else 0 for stride, move in zip(whole.strides, moves, strict=True)]
             layout = whole._with(whole.shape, moves if 0 in whole.shape else strides, 0)
         result = Tracer(self, Cell(value, whole), layout, value)
-        return result if type(primitive) is Copy and primitive.axes is not None else result._ordered_by(tracers)
+        if any(tracer._has_unsure_order for tracer in tracers):
+            orders = (primitive.order(made, *each) for each in zip(*map(Tracer._extremes, tracers), strict=True))
+            one, other = ([axis for axis in order if made.shape[axis] != 1] for order in orders)
+            return result._doubted_if(one != other)
+        return result
 
     def _capture(self, array: Any) -> Tracer:
         self.require_own()

@@ -40,7 +40,7 @@ def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
     trace: Trace | None = None
     forms: list[Form] = []
     for x in operands:
-        if (kind := type(x)) is Tracer and (trace is None or x._builder is trace) and x._cell.sure:
+        if (kind := type(x)) is Tracer and (trace is None or x._builder is trace) and x._cell.sure is not Sure.NOTHING:
             trace = x._builder
             forms.append(x._layout[:3])
         elif kind is float or kind is int:
@@ -237,21 +237,37 @@ class Tracer(Array, Padding):
         value = self._value
         return Tracer.result(self._builder, value, dense(*value.type))
 
-    def _laid_out_as(self, other: Handle) -> Handle:
-        return Tracer.new(self._builder, self._value, other._axis_order())._ordered_by([other])
+    def _laid_out_as(self, other: Any) -> Handle:
+        return Tracer.new(self._builder, self._value, other._axis_order())._doubted_if(other._has_unsure_order)
 
     def _as_one_loop(self, operands: Sequence[Any]) -> Handle:
-        if self.ndim < 2:
+        if self.ndim < 2 or self._is_pending:
             return self
         order = common_order([x._layout.broadcast(self.shape) for x in operands])
-        return Tracer.new(self._builder, self._value, order)._ordered_by(operands)
+        return Tracer.new(self._builder, self._value, order)._doubted_if(any(x._has_unsure_order for x in operands))
 
-    def _ordered_by(self, operands: Sequence[Any]) -> "Tracer":
-        """For a new array, whose axis order is only as sure as theirs."""
-        for x in operands:
-            if not x._cell.sure and _has_an_order(x._layout) and _has_an_order(self._layout):
-                self._cell.sure = Sure.NOTHING
+    def _as_fortran_as(self, operands: Sequence[Any]) -> Handle:
+        doubtful = (x for x in operands if not x._has_sure_layout and _has_an_order(x._layout))
+        return self._doubted_if(any(x._has_unsure_order or x._lies_in("F") for x in doubtful))
+
+    def _doubted_if(self, may_vary: bool) -> "Tracer":
+        """Marks a new array, if Python may have its axes in another order on some turns or after some branches."""
+        if may_vary and _has_an_order(self._layout):
+            self._cell.sure = Sure.NOTHING
         return self
+
+    @property
+    def _has_unsure_order(self) -> bool:
+        return self._cell.sure is Sure.NOTHING and _has_an_order(self._layout)
+
+    def _extremes(self) -> tuple[Layout, Layout]:
+        """Two ways in which it may lie. If its order is unsure, they disagree about every pair of axes."""
+        layout, axes = self._layout, c_order(self.shape)
+        if not self._has_unsure_order:
+            return layout, layout
+        stored = tuple(extent if stride else 1 for extent, stride in zip(layout.shape, layout.strides, strict=True))
+        one, other = (dense(stored, layout.dtype, order).broadcast(layout.shape) for order in (axes, axes[::-1]))
+        return one, other
 
     @property
     def _has_sure_layout(self) -> bool:  # type: ignore[override]

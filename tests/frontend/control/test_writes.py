@@ -432,7 +432,14 @@ def test_a_write_through_a_reshape_that_is_only_sometimes_a_view_is_refused(func
 
 
 @pytest.mark.parametrize(
-    "derived", [lambda y: y * 2, lambda y: y + y[0], np.copy, np.zeros_like, lambda y: np.roll(y, 1, 0), np.signbit]
+    "derived",
+    [
+        *(np.copy, np.zeros_like, np.signbit, lambda y: y * 2, lambda y: y + y[0], lambda y: np.roll(y, 1, 0)),
+        *(lambda y: y.copy("A"), lambda y: np.pad(y, 1), lambda y: np.round(y, -1), lambda y: np.add(y, 1, order="A")),
+        lambda y: np.einsum("ij,ij->ij", y, y, order="A"),
+        lambda y: np.ones_like(y, shape=(3, 3)),
+        lambda y: ng.grad(lambda z: (z * z).sum())(y * 1.0),
+    ],
 )
 def test_an_array_that_inherits_an_unsure_order_is_refused_likewise(derived):
     def function(x):
@@ -444,11 +451,41 @@ def test_an_array_that_inherits_an_unsure_order_is_refused_likewise(derived):
         ng.jit(function)(np.arange(4).reshape(2, 2))
 
 
-@pytest.mark.parametrize("derived", [lambda y: y.copy() * 2, lambda y: np.outer(y[0], y.sum(1))])
+@pytest.mark.parametrize("derived", [lambda y: y.copy() * 2, lambda y: np.outer(y[0], y.sum(1)), lambda y: y @ y])
 @pytest.mark.parametrize("first", [0, 1])
 def test_an_array_with_an_order_of_its_own_is_written_through_a_reshape(derived, first):
     x = first + np.arange(4).reshape(2, 2)
     assert_traces(lambda x: add_through_a_reshape(derived(either_order(x)), np.ravel), x)
+
+
+@pytest.mark.parametrize("derived", [lambda y: np.pad(y, 1), lambda y: np.delete(y, 1, 0), lambda y: np.round(y, -1)])
+@pytest.mark.parametrize(
+    "xs", [np.arange(48).reshape(4, 3, 4)[:, :, ::2], np.arange(48).reshape(2, 2, 3, 4).swapaxes(1, 2)]
+)
+def test_a_copy_in_any_order_of_a_strided_row_is_in_c_order(derived, xs):
+    def step(_, row):
+        return None, add_through_a_reshape(derived(row), np.ravel).ravel("K")
+
+    assert_traces(lambda xs: ng.scan(step, None, xs)[1], xs)
+
+
+def test_a_dense_row_of_a_strided_array_is_read_as_it_lies():
+    xs = np.arange(24).reshape(4, 2, 3).swapaxes(1, 2)[::2]
+    assert_traces(lambda xs: ng.scan(lambda _, row: (None, row.ravel("K")), None, xs)[1], xs)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: np.where(np.allclose(x, x), 1, 0),
+        lambda x: np.dot(x, 2.0).sum(),
+        lambda x: ng.ops.fuse_mul_add3(x, 2, 1).sum(),
+    ],
+)
+def test_choosing_an_axis_order_forces_no_length_on_a_selection(use):
+    assert_traces(
+        lambda xs: ng.scan(lambda _, x: (None, use(x[x[:, 0] > 0])), None, xs)[1], np.arange(12.0).reshape(2, 3, 2)
+    )
 
 
 def test_what_is_computed_from_a_strided_row_is_written_through_a_reshape():
@@ -459,7 +496,7 @@ def test_what_is_computed_from_a_strided_row_is_written_through_a_reshape():
 
 
 @pytest.mark.parametrize(
-    "read", [lambda y: y.ravel("K"), lambda y: (y * 2).flatten("A"), lambda y: y.reshape(4, order="A")]
+    "read", [lambda y: y.ravel("K"), lambda y: (y * 2).flatten("A"), lambda y: np.reshape(y, 4, order="A", copy=True)]
 )
 def test_reading_as_it_lies_is_refused_where_that_varies(read):
     with pytest.raises(ng.UnsupportedError, match=r"which is not settled. Say 'C' or 'F'"):
