@@ -71,7 +71,7 @@ def test_only_a_worker_keeps_to_the_share_that_its_pool_names(machine, monkeypat
 
 @pytest.mark.parametrize(("allowed", "threads"), [(1, 1), (4, 4), (100, 64)])
 def test_no_more_threads_run_than_the_first_call_has_cores(monkeypatch, allowed, threads):
-    monkeypatch.undo()  # `enough_cores`
+    monkeypatch.setattr("nbgraph.runtime.options.allowed_cores", cores.allowed_cores)  # in place of `enough_cores`
     compiled = ng.jit(lambda x: x + 1, threads=64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(allowed), raising=False)
     assert compiled.compile(np.ones(8))._recording.threads == threads
