@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import nbgraph as ng
@@ -31,6 +31,13 @@ OPERATIONS = {
     "max": lambda a, b: a.max(-1, keepdims=True),
     "mean": lambda a, b: a.mean(-1),
     "var": lambda a, b: a.var(0),
+    "count_nonzero": lambda a, b: np.count_nonzero(a, -1),
+    "nansum": lambda a, b: np.nansum(a, -1),
+    "nancumsum": lambda a, b: np.nancumsum(a, -1),
+    "nanmean": lambda a, b: np.nanmean(a, -1),
+    "nanvar": lambda a, b: np.nanvar(a, 0),
+    "norm": lambda a, b: np.linalg.norm(a, axis=-1),
+    "median": lambda a, b: np.median(a, 1),
     "any": lambda a, b: a.any(0),
     "argmax": lambda a, b: a.argmax(0),
     "matmul": lambda a, b: a @ b.mT,
@@ -68,6 +75,8 @@ pairs = st.lists(st.integers(1, 3), min_size=2, max_size=4).flatmap(lambda shape
 
 
 @given(pairs)
+@example([np.broadcast_to(np.ones((3, 5), "float32"), (3, 3, 5))] * 2)
+@example([np.broadcast_to(np.ones((3, 5), "int16"), (3, 3, 5))] * 2)
 def test_a_result_lies_as_numpys_does(pair):
     _, results = traced(lambda a, b: {name: apply(a, b) for name, apply in OPERATIONS.items()}, *pair)
     faults = {}

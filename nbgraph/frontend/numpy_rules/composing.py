@@ -52,6 +52,11 @@ def inexact(x: Handle) -> Data:
     return x if x.dtype.kind == "f" else cast(x, FLOAT64)
 
 
+def as_if_copied(x: Data) -> Data:
+    """Where NumPy begins with a copy, in which the repeated axes of a broadcast view get a place in the order."""
+    return x._laid_out_as(x) if x.ndim > 1 else x
+
+
 def measured(user: str, x: Handle, axis: int) -> tuple[Data, int]:
     """For a rule that builds on one extent: `x` held to that, and the extent."""
     return held_to_its_shape(user, x), known(user, (x.shape[axis],))[0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, LinAlgError, UnsupportedError
-from nbgraph.frontend.numpy_rules.composing import asked, inexact, named_tuple_of, on_host, plain
+from nbgraph.frontend.numpy_rules.composing import as_if_copied, asked, inexact, named_tuple_of, on_host, plain
 from nbgraph.frontend.numpy_rules.operands import axes_of, cast, common_dtype, integer, known, pinned
 from nbgraph.frontend.numpy_rules.reductions import with_axes_kept
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, Sized, described, implements
@@ -141,6 +141,10 @@ def cond(x: Data, p: Any = None) -> Data:
     return np.where(np.isnan(ratio) & ~np.isnan(x).any((-2, -1)), math.inf, ratio)[()]
 
 
+def _as_floats(x: Data) -> Data:
+    return x if x.dtype.kind == "f" else inexact(as_if_copied(x))
+
+
 def _of_vectors(x: Data, order: Any, axes: tuple[int, ...]) -> Data:
     if isinstance(order, str):
         raise DomainError(f"linalg.norm: vectors have no norm of order {order!r}")
@@ -174,7 +178,7 @@ def norm(x: Data, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     axes, order = axes_of("linalg.norm", axis, x), pinned(ord)
     if len(axes) not in (1, 2) and not (axis is None and order is None):
         raise DomainError(f"linalg.norm is taken over one axis or two, not over the axes {axes} of shape {x.shape}")
-    result = (_of_matrices if len(axes) == 2 else _of_vectors)(inexact(x), order, axes)
+    result = (_of_matrices if len(axes) == 2 else _of_vectors)(_as_floats(x), order, axes)
     return with_axes_kept(result, axes, keepdims)
 
 
@@ -186,4 +190,4 @@ def matrix_norm(x: Data, /, *, keepdims: bool = False, ord: Any = "fro") -> Data
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Data, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Data:
     axes = axes_of("linalg.vector_norm", axis, x)
-    return with_axes_kept(_of_vectors(inexact(x), pinned(ord), axes), axes, keepdims)
+    return with_axes_kept(_of_vectors(_as_floats(x), pinned(ord), axes), axes, keepdims)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import DomainError, DTypeError, ShapeError, UnsupportedError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.composing import slab
+from nbgraph.frontend.numpy_rules.composing import as_if_copied, slab
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, broadcast, cast, dtype_named, handles
 from nbgraph.frontend.numpy_rules.positions import guarded
 from nbgraph.frontend.numpy_rules.registry import WAY_OUT, Data, described, implements
@@ -145,7 +145,10 @@ def accumulate(user: str, ufunc: np.ufunc, array: Data, axis: Any = 0, dtype: An
 
 def _without_nan(user: str, a: Data, stand_in: Any) -> Data:
     """For the functions that skip NaN, with a number in its place that changes nothing."""
-    return np.where(np.isnan(a), stand_in, a) if user.startswith("nan") and a.dtype.kind == "f" else a
+    if not (user.startswith("nan") and a.dtype.kind == "f"):
+        return a
+    a = as_if_copied(a)
+    return np.where(np.isnan(a), stand_in, a)
 
 
 def _register_total(function: Any, ufunc: np.ufunc) -> None:
@@ -238,5 +241,6 @@ def ptp(a: Data, axis: Any = None, out: Any = None, keepdims: bool = False) -> D
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Data, axis: Any = None, *, keepdims: bool = False) -> Handle:
-    count: Handle = reduce("count_nonzero", np.add, cast(a, BOOL), axis, keepdims=keepdims)
+    truths = a if a.dtype == BOOL else cast(as_if_copied(a), BOOL)
+    count: Handle = reduce("count_nonzero", np.add, truths, axis, keepdims=keepdims)
     return count

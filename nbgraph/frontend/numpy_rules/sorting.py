@@ -8,7 +8,7 @@ import numpy as np
 
 from nbgraph.errors import DomainError, ShapeError
 from nbgraph.frontend.handle import Deferred, Handle
-from nbgraph.frontend.numpy_rules.composing import asked, in_order, inexact, on_host, picked
+from nbgraph.frontend.numpy_rules.composing import as_if_copied, asked, in_order, inexact, on_host, picked
 from nbgraph.frontend.numpy_rules.operands import axes_of, axis_of, cast, handles, integers, sample
 from nbgraph.frontend.numpy_rules.positions import guarded, iota
 from nbgraph.frontend.numpy_rules.reductions import with_axes_kept
@@ -92,7 +92,7 @@ def _register_median(function: Any) -> None:
             return np.mean(a, axis, keepdims=keepdims)
         low, high = (inexact(ranked.at(rank)) for rank in ((ranked.count - 1) // 2, ranked.count // 2))
         middle = ranked.or_nan(np.where(ranked.count % 2 == 1, low + 0.0, (low + 0.0 + high) / 2))
-        return with_axes_kept(middle._laid_out_as(a.sum(ranked.axes)), ranked.axes, keepdims)
+        return with_axes_kept(middle._laid_out_as(as_if_copied(a).sum(ranked.axes)), ranked.axes, keepdims)
 
 
 def _plotted(alpha: float, beta: float) -> Callable[[Any, Any], Any]:

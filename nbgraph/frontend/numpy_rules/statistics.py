@@ -7,7 +7,7 @@ import numpy as np
 
 from nbgraph.errors import DivisionError, DomainError, DTypeError, ShapeError
 from nbgraph.frontend.handle import Handle
-from nbgraph.frontend.numpy_rules.composing import inexact
+from nbgraph.frontend.numpy_rules.composing import as_if_copied, inexact
 from nbgraph.frontend.numpy_rules.operands import axes_of, broadcast, cast, dtype_named, known, pinned
 from nbgraph.frontend.numpy_rules.positions import filled, guarded
 from nbgraph.frontend.numpy_rules.reductions import reduce, reduced_axes, restricted
@@ -57,6 +57,7 @@ def mean(
 def nanmean(
     a: Data, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Data:
+    a = as_if_copied(a) if a.dtype.kind == "f" else a
     return _mean("nanmean", a, axis, dtype, out, keepdims, _present("nanmean", a, where))
 
 
@@ -79,7 +80,8 @@ def _register_spread(function: Any) -> None:
         if correction is not None and pinned(ddof) != 0:
             raise DomainError(f"{user}: ddof and correction are two names for one number. Give only one.")
         skips_nan = user.startswith("nan") and a.dtype.kind == "f"
-        where = _present(user, a, where) if skips_nan else where
+        if skips_nan:
+            where = _present(user, a := as_if_copied(a), where)
         dtype = FLOAT64 if dtype is None and a.dtype.kind != "f" else dtype
         deviations = a - (_mean(user, a, axis, dtype, None, True, where) if mean is None else mean)
         deviations = restricted(user, cast(deviations, a.dtype) if skips_nan else deviations, where, 0)
