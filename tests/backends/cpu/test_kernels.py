@@ -47,6 +47,14 @@ def test_elementwise_kernels_finish_their_tails(dtype, step):
         np.testing.assert_array_equal(compiled(x), x * x + x)
 
 
+def test_short_rows_finish_their_tails():
+    """Their extents are built into the kernel, and may take up to eight of the narrowest vectors."""
+    compiled = ng.jit(lambda x: x * x + x)
+    for length in (5, 9, 12, 15):
+        x = fenced((3, 20), "float64")[:, -length:]
+        np.testing.assert_array_equal(compiled(x), x * x + x)
+
+
 def test_strided_stores_leave_their_neighbours_alone():
     compiled = ng.jit(lambda x: np.stack([x + 1, x * 2, -x], axis=-1))
     for length in LENGTHS:

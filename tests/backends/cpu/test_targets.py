@@ -52,6 +52,7 @@ def test_programs_give_the_same_answers(name):
 
 def test_tails_stay_inside_their_arrays():
     test_kernels.test_elementwise_kernels_finish_their_tails("float32", 3)
+    test_kernels.test_short_rows_finish_their_tails()
     test_kernels.test_reductions_take_in_every_element_once((19, 21), 1)
     a, b = test_kernels.fenced((35, 19), "float32").T, test_kernels.fenced((41, 35), "float32", seed=1).T
     test_kernels.assert_linear(ng.jit(np.matmul)(a, b), np.matmul, a, b)
