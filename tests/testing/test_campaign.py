@@ -15,6 +15,7 @@ from nbgraph.testing.campaign import Campaign
 from nbgraph.testing.shrinking import _candidates
 from nbgraph.testing.writer import Genre, MisfitError, Program, Trait
 from nbgraph.testing.writer.genre import SMALL
+from nbgraph.testing.writer.statements import _TRIANGLES
 from nbgraph.testing.writer.writes import Writes
 
 ROOT = Path(__file__).parents[2]
@@ -136,3 +137,11 @@ def test_a_random_program_writes_to_no_read_only_view():
     writer.bind("np.diagonal(np.ones((2, 2)))")
     with pytest.raises(MisfitError):
         writer.assign()
+
+
+@pytest.mark.parametrize("template", _TRIANGLES)
+def test_the_square_of_a_long_vector_is_not_even_tried(template):
+    writer = Writes(Random(0), Genre())
+    assert writer._filled([template], "np.ones(9)", "", (9,))[1].shape == (9, 9)
+    with pytest.raises(MisfitError):
+        writer._filled([template], "np.ones(1000)", "", (1000,))

@@ -4,15 +4,18 @@ import math
 from random import Random
 from typing import Any
 
+from nbgraph.testing.writer.arguments import Shape
 from nbgraph.testing.writer.expressions import Expressions
 from nbgraph.testing.writer.genre import DTYPES, Choices, Genre, Trait
 from nbgraph.testing.writer.guards import MisfitError
 from nbgraph.testing.writer.views import Term
 
+_TRIANGLES = ["np.triu({x}, 1)", "np.tril({x})"]
+"""Of a vector they make a square, which may be too large even to try."""
 _COMPOSITES = [
     *("np.pad({x}, 1)", "np.pad({x}, (0, 2), 'edge')", "np.pad({x}, 1, 'reflect')", "np.pad({x}, (2, 1), 'wrap')"),
     *("np.tile({x}, 2)", "np.repeat({x}, 2, {axis})", "np.stack([{x}, {y}], {axis})", "np.flip({x}, {axis})"),
-    *("np.diff({x}, axis={axis})", "np.triu({x}, 1)", "np.tril({x})", "np.diagonal({x}, 1)", "np.trace({x})"),
+    *("np.diff({x}, axis={axis})", *_TRIANGLES, "np.diagonal({x}, 1)", "np.trace({x})"),
     *("np.rot90({x})", "np.outer({x}.ravel()[:9], {y}.ravel()[:40])", "np.einsum('...i,...i', {x}, {y})"),
     *("np.convolve({x}.ravel(), {y}.ravel()[:5], 'same')", "np.clip({x}, -0.7 < {y}, 3)", "np.ptp({x}, {axis})"),
     *("np.lib.stride_tricks.sliding_window_view({x}, 2, {axis}).max(-1)", "np.sort({x}, {axis})"),
@@ -68,8 +71,11 @@ class Statements(Expressions):
         if self.depth:
             raise MisfitError
 
-    def _filled(self, templates: list[str], x: str, y: str, rank: int) -> tuple[str, Any]:
-        text = self.random.choice(templates).format(x=x, y=y, axis=self.random.randrange(max(rank, 1)))
+    def _filled(self, templates: list[str], x: str, y: str, shape: Shape) -> tuple[str, Any]:
+        template = self.random.choice(templates)
+        text = template.format(x=x, y=y, axis=self.random.randrange(max(len(shape), 1)))
+        if template in _TRIANGLES and len(shape) == 1 and shape[0] ** 2 > self.most_elements:
+            raise MisfitError
         try:
             return text, self.sample(text)
         except (ValueError, IndexError, TypeError, OverflowError):  # it takes other shapes or dtypes
@@ -80,7 +86,7 @@ class Statements(Expressions):
         if not shape or 0 in shape:
             raise MisfitError
         x, y = (f"finite({self.summable(shape, depth)})" for depth in (1, 0))
-        text, sample = self._filled(templates, x, y, len(shape))
+        text, sample = self._filled(templates, x, y, shape)
         text = f"{text}.copy()" if sample.dtype == self.dtype else self.cast(text, sample.dtype.name, self.dtype)
         self.bind(text)
 
@@ -121,7 +127,7 @@ class Statements(Expressions):
         text = self.value_of(dtype, shape, 1) + ".copy('K')"
         if dtype.startswith("float"):
             y = self.value_of(dtype, self.narrowed(shape), 0)
-            text, _ = self._filled(_BIT_FOR_BIT, f"signless({text})", f"signless({y})", len(shape))
+            text, _ = self._filled(_BIT_FOR_BIT, f"signless({text})", f"signless({y})", shape)
         if self.sample(text).nbytes >= 1 << 18:  # see `infix`
             raise MisfitError
         self.observed.append(self.name("r"))
@@ -178,7 +184,7 @@ class Statements(Expressions):
         """A length that follows from data."""
         self.require_top()
         x = self.view(self.pick())
-        text, _ = self._filled(_LENGTHS, f"signless({x})", self.like(x.shape), len(x.shape))
+        text, _ = self._filled(_LENGTHS, f"signless({x})", self.like(x.shape), x.shape)
         self.observed.append(self.name("r"))
         self.write(f"{self.observed[-1]} = {text}{self.random.choice(['', '[::-1] * 2'])}")
 
