@@ -7,10 +7,10 @@ import nbgraph as ng
 from tests.compare import assert_same_trees, noise
 
 
-def compiled(function, *shapes, exact=True):
+def compiled(function, *shapes):
     ours, theirs = ([noise(*shape, seed=seed) for seed, shape in enumerate(shapes)] for _ in range(2))
     jitted = ng.jit(function)
-    assert_same_trees((jitted(*ours), ours), (function(*theirs), theirs), exact=exact)
+    assert_same_trees((jitted(*ours), ours), (function(*theirs), theirs))
     return jitted.compile(*ours)
 
 
@@ -54,11 +54,16 @@ def test_a_row_has_results_before_between_and_after_its_reductions():
 
 
 def test_a_product_may_have_two_results():
+    """Whole numbers make the sums exact, whether or not the processor fuses a multiplication with an addition."""
+
     def layer(x, w):
         z = x @ w
         return z, np.maximum(z, 0)
 
-    assert len(compiled(layer, (40, 30), (30, 50), exact=False).sequence) == 1
+    x, w = np.rint(99 * noise(40, 30)), np.rint(99 * noise(30, 50, seed=1))
+    jitted = ng.jit(layer)
+    assert_same_trees(jitted(x, w), layer(x, w))
+    assert len(jitted.compile(x, w).sequence) == 1
 
 
 def test_the_channels_of_a_stack_are_one_nest():
