@@ -2,7 +2,8 @@
 
 Each shape is built with 1,000 and with 10,000 operators, in a process of its own with an empty cache, once Numba has
 been imported. Time is the processor's, on one thread, and memory is how far the resident peak rises. The status is 1
-if either grows more than twelvefold for a first call, whose answer is checked.
+if either grows more than twelvefold for a first call, whose answer is checked. The machine's speed drifts, so the two
+sizes take turns, and a growth is the median of the rounds' ratios.
 
 A first call pays for LLVM, which could hide a slow pass. So the function is compiled again, with its kernels at hand,
 and the calls that Python makes meanwhile are counted. That figure is free of the machine's noise.
@@ -27,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import nbgraph as ng
 
-COUNTS, MOST_GROWTH = (1_000, 10_000), 12
+COUNTS, MOST_GROWTH, ROUNDS = (1_000, 10_000), 12, 5
 X = np.linspace(0, 1, 100)
 
 Case = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -217,11 +218,12 @@ def main(shapes: list[str]) -> int:
     print("| shape | seconds | MB | millions of calls |\n|---|--:|--:|--:|")
     worst = 0.0
     for shape in shapes or SHAPES:
-        pairs = list(zip(*(_in_a_new_process(shape, count) for count in COUNTS), strict=True))
-        cells = (f"{small:.3g} to {large:.3g} ({large / small:.1f}x)" for small, large in pairs)
+        rounds = np.array([[_in_a_new_process(shape, count) for count in COUNTS] for _ in range(ROUNDS)])
+        (small, large), growth = np.median(rounds, 0), np.median(rounds[:, 1] / rounds[:, 0], 0)
+        cells = map("{:.3g} to {:.3g} ({:.1f}x)".format, small, large, growth)
         print(f"| {shape} | {' | '.join(cells)} |", flush=True)
-        worst = max(worst, *(large / small for small, large in pairs[:2]))
-    return worst > MOST_GROWTH
+        worst = max(worst, *growth[:2])
+    return int(worst > MOST_GROWTH)
 
 
 if __name__ == "__main__":
