@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nbgraph as ng
-from tests.compare import assert_same_trees, noise
+from tests.compare import assert_behaves_like, assert_same_trees, noise
 
 
 def compiled(function, *shapes):
@@ -62,7 +62,7 @@ def test_a_product_may_have_two_results():
 
     x, w = np.rint(99 * noise(40, 30)), np.rint(99 * noise(30, 50, seed=1))
     jitted = ng.jit(layer)
-    assert_same_trees(jitted(x, w), layer(x, w))
+    assert_behaves_like(jitted, layer, x, w)
     assert len(jitted.compile(x, w).sequence) == 1
 
 
