@@ -6,7 +6,8 @@ if either grows more than twelvefold for a first call, whose answer is checked. 
 sizes take turns, and a growth is the median of the rounds' ratios.
 
 A first call pays for LLVM, which could hide a slow pass. So the function is compiled again, with its kernels at hand,
-and the calls that Python makes meanwhile are counted. That figure is free of the machine's noise.
+and the calls that Python makes meanwhile are counted. That figure is free of the machine's noise, so only the
+first round takes it.
 """
 
 import cProfile
@@ -196,7 +197,7 @@ def _megabytes(field: str) -> float:
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) / 1e3
 
 
-def measure(shape: str, count: int) -> list[float]:
+def measure(shape: str, count: int, *, counted: bool) -> list[float]:
     run = SHAPES[shape](count)
     ng.jit(np.negative)(X)
     gc.collect()
@@ -204,13 +205,14 @@ def measure(shape: str, count: int) -> list[float]:
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     resident, start = _megabytes("VmRSS"), time.process_time()
     run()
-    return [time.process_time() - start, _megabytes("VmHWM") - resident, calls_in(run) / 1e6]
+    seconds, megabytes = time.process_time() - start, _megabytes("VmHWM") - resident
+    return [seconds, megabytes, calls_in(run) / 1e6 if counted else np.nan]
 
 
-def _in_a_new_process(shape: str, count: int) -> list[float]:
+def _in_a_new_process(shape: str, count: int, turn: int) -> list[float]:
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "NBGRAPH_CACHE_DIR": cache, "NBGRAPH_NUM_THREADS": "1"}
-        command = [sys.executable, __file__, "--one", shape, str(count)]
+        command = [sys.executable, __file__, "--one", shape, str(count), str(turn)]
         return json.loads(subprocess.check_output(command, env=environment))
 
 
@@ -218,8 +220,8 @@ def main(shapes: list[str]) -> int:
     print("| shape | seconds | MB | millions of calls |\n|---|--:|--:|--:|")
     worst = 0.0
     for shape in shapes or SHAPES:
-        rounds = np.array([[_in_a_new_process(shape, count) for count in COUNTS] for _ in range(ROUNDS)])
-        (small, large), growth = np.median(rounds, 0), np.median(rounds[:, 1] / rounds[:, 0], 0)
+        rounds = np.array([[_in_a_new_process(shape, count, turn) for count in COUNTS] for turn in range(ROUNDS)])
+        (small, large), growth = np.nanmedian(rounds, 0), np.nanmedian(rounds[:, 1] / rounds[:, 0], 0)
         cells = map("{:.3g} to {:.3g} ({:.1f}x)".format, small, large, growth)
         print(f"| {shape} | {' | '.join(cells)} |", flush=True)
         worst = max(worst, *growth[:2])
@@ -228,6 +230,6 @@ def main(shapes: list[str]) -> int:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
-        print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
+        print(json.dumps(measure(sys.argv[2], int(sys.argv[3]), counted=sys.argv[4] == "0")))
     else:
         sys.exit(main(sys.argv[1:]))
