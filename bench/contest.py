@@ -13,7 +13,7 @@ from bench.worker import Worker, WorkerError
 from bench.workloads import WORKLOADS
 
 SUITES = {"core": WORKLOADS, "field": FIELD_WORKLOADS}
-ROUNDS, FIRST_CALLS = 5, 3
+ROUNDS, TRIES = 5, 3
 
 Figures = dict[str, Any]
 
@@ -65,7 +65,7 @@ class Contest(contextlib.ExitStack):
                     engines[name]["seconds"].append(worker.run(session.seconds))
         return {**machine.work(function, arguments), "engines": engines}
 
-    def first_calls(self, function: Any, make_arguments: Any, engines: Iterable[str]) -> Figures:
+    def first_calls(self, function: Any, make_arguments: Any, engines: Iterable[str], tries: int = TRIES) -> Figures:
         """By engine: in a new process with an empty cache, and then in another with the cache that it left.
 
         Each figure is that of the median try.
@@ -78,10 +78,10 @@ class Contest(contextlib.ExitStack):
         def median(calls: list[Figures]) -> Figures:
             return sorted(calls, key=lambda call: call["seconds"])[len(calls) // 2]
 
-        tries: Figures = {name: {"cold": [], "warm": []} for name in engines if ENGINES[name].cache_variable}
-        for _ in range(FIRST_CALLS):
+        found: Figures = {name: {"cold": [], "warm": []} for name in engines if ENGINES[name].cache_variable}
+        for _ in range(tries):
             with tempfile.TemporaryDirectory(prefix="nbgraph-bench-") as folder:
-                for name, stages in tries.items():
+                for name, stages in found.items():
                     for calls in stages.values():
                         calls.append(first_call(name, f"{folder}/{name}"))
-        return {name: {stage: median(calls) for stage, calls in stages.items()} for name, stages in tries.items()}
+        return {name: {stage: median(calls) for stage, calls in stages.items()} for name, stages in found.items()}

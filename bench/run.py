@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from bench import machine
-from bench.contest import ROUNDS, SUITES, Contest, Figures
+from bench.contest import ROUNDS, SUITES, TRIES, Contest, Figures
 from bench.engines import ENGINES, OURS
 from bench.scores import best_peer, seconds, speed_up
 from bench.table import report
@@ -29,15 +29,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--pytensor-python", metavar="PATH", help="the interpreter of an environment that has PyTensor")
     add("--threads", type=int, default=len(CORES), help="for every engine, by default all usable cores")
     add("--rounds", type=int, default=ROUNDS, help="how many turns each engine has on each workload")
-    add("--no-first-calls", action="store_true", help="leave them out, which saves twelve processes a workload")
+    add("--tries", type=int, default=TRIES, help="how many first calls of each kind a median is taken of")
+    add("--no-first-calls", action="store_true", help="leave them out, which saves four processes a try")
     add("--save", type=Path, metavar="JSON", help="write the figures there")
     add("--load", type=Path, metavar="JSON", help="show saved figures, and measure nothing")
     add("--chart", type=Path, help=f"where to draw it, by default {CHART.relative_to(ROOT)} if everything has run")
     arguments = parser.parse_intermixed_args()
     if unknown := [name for name in arguments.names if name not in SUITES and name not in SUITE_OF]:
         parser.error(f"no workload is named {', '.join(unknown)}: choose from {names}")
-    if min(arguments.threads, arguments.rounds) < 1:
-        parser.error("--threads and --rounds must be 1 or more")
+    if min(arguments.threads, arguments.rounds, arguments.tries) < 1:
+        parser.error("--threads, --rounds and --tries must be 1 or more")
     if arguments.pytensor_python:
         if not (python := shutil.which(arguments.pytensor_python)):
             parser.error(f"--pytensor-python: {arguments.pytensor_python} is not a program")
@@ -57,7 +58,7 @@ def measure(arguments: argparse.Namespace) -> Figures:
             figures = results["workloads"][name] = contest.measure(*workload, arguments.rounds)
             figures["suite"] = SUITE_OF[name]
             if not arguments.no_first_calls:
-                figures["first_calls"] = contest.first_calls(*workload, engines=seconds(figures))
+                figures["first_calls"] = contest.first_calls(*workload, engines=seconds(figures), tries=arguments.tries)
             ratio = speed_up(figures)
             print(name, f"{ratio:.2f} times {best_peer(figures)}" if ratio else "", file=sys.stderr, flush=True)
             if arguments.save:

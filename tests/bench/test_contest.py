@@ -74,7 +74,7 @@ def test_saved_figures_give_the_same_tables(tmp_path):
         return subprocess.check_output([sys.executable, ROOT / "bench" / "run.py", *arguments], text=True)
 
     saved = tmp_path / "figures.json"
-    tables = run("fma_relu_tiny", "--engines", NUMPY, "--rounds=1", "--save", saved)
+    tables = run("fma_relu_tiny", "--engines", NUMPY, "--rounds=1", "--tries=1", "--save", saved)
     assert tables == run("--load", saved)
     first_calls = json.loads(saved.read_text())["workloads"]["fma_relu_tiny"]["first_calls"][OURS]
     assert first_calls["cold"]["compiled"] > first_calls["warm"]["compiled"] == 0
