@@ -197,11 +197,21 @@ def _megabytes(field: str) -> float:
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) / 1e3
 
 
+def _without_free_memory() -> list[bytes]:
+    """While the result is kept, what the start has freed cannot hide a graph's first megabyte, and inflate its growth.
+
+    C's allocator gives its free pages back. Python's keeps its small blocks, so those of each size are filled.
+    """
+    gc.collect()
+    filling = [bytes(size) for size in range(1, 480, 16) for _ in range(2**18 // sys.getsizeof(bytes(size)))]
+    ctypes.CDLL(None).malloc_trim(0)
+    return filling
+
+
 def measure(shape: str, count: int, *, counted: bool) -> list[float]:
     run = SHAPES[shape](count)
     ng.jit(np.negative)(X)
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or a small graph would fit into what the start has freed
+    _filling = _without_free_memory()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     resident, start = _megabytes("VmRSS"), time.process_time()
     run()
