@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import operator
 import os
 import types
@@ -22,6 +21,7 @@ from nbgraph.frontend.tracing.variants import Traced, trace_variant
 from nbgraph.locks import new_lock
 from nbgraph.runtime import freezing
 from nbgraph.runtime.arrays import on_host
+from nbgraph.runtime.collector import only_adds, pausing_collector
 from nbgraph.runtime.device_calls import DeviceCalls
 from nbgraph.runtime.executable import Executable, Latest, Submittable
 from nbgraph.runtime.options import Options
@@ -60,6 +60,7 @@ class JitFunction(Submittable):
         self._entry = Entry(self._miss if options.gpu is None else self._call_on_device, options.frames())
         self._device_calls: DeviceCalls[_TracedFunction] = DeviceCalls(options.gpu or 0)
         self._traces: dict[_TracedFunction, list[Any]] = {}  # with their static arguments, oldest first
+        self._statics: dict[int, Any] = {}  # all of those, by their identities
         self._by_shapes: dict[Shapes, list[_TracedFunction]] = {}  # a signature may not be hashable
         self._bindings: tuple[Binding, ...] = ()
         self._made_from: tuple[Any, ...] = (function, options)  # what its class takes, and so all that is pickled
@@ -115,6 +116,7 @@ class JitFunction(Submittable):
             self._entry.clear()
             self._device_calls.clear()
             self._traces.clear()
+            self._statics.clear()
             self._by_shapes.clear()
             self._is_copy, self._lenders_bindings = False, ()
             self._watch()
@@ -191,14 +193,20 @@ class JitFunction(Submittable):
         """A trace decides its lengths with NumPy. If the kernels round a mask otherwise, it is repeated with theirs."""
         arrays, decided = arguments.arrays, list[Any]()
         while True:
-            traced = trace_variant(self._function, arguments, signature, self._options, decided)
-            new = _TracedFunction(self, traced, _shapes(arrays))
-            self._install(new, arguments)
+            new = self._add_trace(arguments, signature, decided)
             numbers = new._numbers_for(arrays, arguments.numbers)
             assert numbers is not None
             known, decided = len(decided), self._decide(new, arguments, numbers)
             if new._has(decided) or len(decided) <= known:  # data that keeps changing is for the variant to report
                 return new, numbers
+
+    @pausing_collector
+    def _add_trace(self, arguments: Arguments, signature: Signature, decided: list[Any]) -> "_TracedFunction":
+        traced = trace_variant(self._function, arguments, signature, self._options, decided)
+        if 0 < len(self._traces) < _MOST_VARIANTS:
+            only_adds()
+        self._install(new := _TracedFunction(self, traced, _shapes(arguments.arrays)), arguments)
+        return new
 
     def _decide(self, traced: "_TracedFunction", arguments: Arguments, numbers: Sequence[float]) -> list[Any]:
         """This call's deciding numbers, up to the first that the trace did not have: the next builds on that one."""
@@ -222,6 +230,7 @@ class JitFunction(Submittable):
                 self._forget(next(iter(self._traces)))
             self._by_shapes.setdefault(new._shapes, []).append(new)
             self._traces[new] = arguments.statics
+            self._statics.update({id(each): each for each in arguments.statics})
             self._watch()
             if not (arguments.is_on_device or new._deciders):
                 self._entry.install(new._variant)
@@ -232,12 +241,11 @@ class JitFunction(Submittable):
         del self._traces[oldest], self._by_shapes[oldest._shapes][0]
         if not self._by_shapes[oldest._shapes]:
             del self._by_shapes[oldest._shapes]
+        self._statics = {id(each): each for statics in self._traces.values() for each in statics}
 
     def _watch(self) -> None:
         """After a trace, so that what the function itself has rebound does not count as a change."""
-        every = list(itertools.chain.from_iterable(self._traces.values()))
-        statics = dict(zip(map(id, every), every, strict=True))
-        self._bindings = find_bindings(self._function, *statics.values()) if self._traces else ()
+        self._bindings = find_bindings(self._function, *self._statics.values()) if self._traces else ()
         self._bindings += self._lenders_bindings
         self._entry.watch(self._bindings)
 

@@ -109,6 +109,12 @@ class Nest:
     serial: tuple[int, ...] = ()
     is_loose: bool = False  # whether its kernel should serve any extents, even if that makes it a little slower
 
+    def loosened(self) -> "Nest":
+        """It keeps what has been found out about this one."""
+        loose = object.__new__(Nest)
+        vars(loose).update(vars(self), is_loose=True)
+        return loose
+
     def volume(self, axes: Iterable[int]) -> int:
         return math.prod(map(self.extents.__getitem__, axes))
 

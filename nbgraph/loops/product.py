@@ -1,6 +1,5 @@
 """Recognises the nests that are a matrix product and an epilogue, which back ends run in tiles."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,10 +67,12 @@ def find_product(nest: Nest, kinds: str = "f") -> Product | None:
 
 def find_contraction(nest: Nest) -> Contraction | None:
     """Finds every product of floats that `find_product` does, though it may give the axes other parts."""
-    return _contraction(nest) if len(nest.reductions) == 1 else None
+    if "contraction" not in (known := vars(nest)):  # merging, splitting and launching each ask
+        known["contraction"] = _contraction(nest)
+    found: Contraction | None = known["contraction"]
+    return found
 
 
-@functools.lru_cache(maxsize=256)  # merging, splitting and launching each ask
 def _contraction(nest: Nest) -> Contraction | None:
     if (result := _sole_dot(nest, "iuf")) is None or not is_tiled(nest.body[result].dtype):
         return None

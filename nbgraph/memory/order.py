@@ -46,29 +46,25 @@ def own_order(layout: Layout) -> Order:
     return tuple(sorted(axes, key=lambda axis: -abs(layout.strides[axis])))
 
 
-def _votes(layouts: Sequence[Layout], outer: int, inner: int, *, broadcasts_vote: bool) -> list[bool]:
-    """Whether each layout that has an opinion wants these two axes swapped."""
-    return [
-        abs(layout.strides[inner]) > abs(layout.strides[outer])
-        for layout in layouts
-        if layout.shape[outer] != 1 != layout.shape[inner]
-        and (broadcasts_vote or layout.strides[outer] != 0 != layout.strides[inner])
-    ]
-
-
 def common_order(layouts: Sequence[Layout]) -> Order:
     """The order of a ufunc's result. An axis moves inwards past another only if no operand objects."""
-    rank = len(layouts[0].shape)
-    return _common_order(tuple(layouts)) if rank > 1 else (0,) * rank
+    if (rank := len(layouts[0].shape)) < 2:
+        return (0,) * rank
+    return _common_order(*[_moves(shape, strides) if 1 in shape else strides for shape, strides, _, _ in layouts])
+
+
+def _moves(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
+    return tuple([0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True)])
 
 
 @functools.lru_cache(maxsize=1024)
-def _common_order(layouts: Sequence[Layout]) -> Order:
+def _common_order(*operands: tuple[int, ...]) -> Order:
+    """An operand has a vote on two axes only if it moves along both. No extent has a say, so batch sizes share this."""
     order: list[int] = []
-    for axis in reversed(range(len(layouts[0].shape))):
+    for axis in reversed(range(len(operands[0]))):
         place = 0
         for position, other in enumerate(order):
-            votes = _votes(layouts, axis, other, broadcasts_vote=False)
+            votes = [abs(moves[other]) > abs(moves[axis]) for moves in operands if moves[axis] and moves[other]]
             if not all(votes):
                 break
             place = position + 1 if votes else place
@@ -82,7 +78,10 @@ def joined_order(layouts: Sequence[Layout]) -> Order:
     for axis in range(len(layouts[0].shape)):
         place = len(order)
         for position in reversed(range(len(order))):
-            votes = _votes(layouts, order[position], axis, broadcasts_vote=True)
+            other = order[position]
+            votes = [
+                abs(x.strides[axis]) > abs(x.strides[other]) for x in layouts if x.shape[other] != 1 != x.shape[axis]
+            ]
             if not all(votes):
                 break
             place = position if votes else place

@@ -135,16 +135,16 @@ def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
 def broadcast_shape(user: str, shapes: Sequence[Shape]) -> Shape:
     if len(distinct := set(shapes) - {()}) < 2:
         return distinct.pop() if distinct else ()
-    rank = max(map(len, shapes))
-    result: list[int | None] = []
-    for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        known = set(extents) - {1, None}
-        if len(known) > 1:
-            raise ShapeError(
-                f"{user}: shapes {listed(shapes)} do not broadcast. Counted from the last axis, extents must be equal "
-                "or 1: reshape an operand, or add an axis with x[:, None]."
-            )
-        result.append(known.pop() if known else None if None in extents else 1)
+    result = list(max(distinct, key=len))
+    for shape in distinct:
+        for axis, extent in enumerate(shape, -len(shape)):
+            if extent != 1 and result[axis] in (1, None):
+                result[axis] = extent
+            elif extent not in (1, None, result[axis]):
+                raise ShapeError(
+                    f"{user}: shapes {listed(shapes)} do not broadcast. Counted from the last axis, extents must be "
+                    "equal or 1: reshape an operand, or add an axis with x[:, None]."
+                )
     return tuple(result)
 
 

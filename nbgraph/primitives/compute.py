@@ -14,13 +14,13 @@ from nbgraph.loops.reductions import REDUCTIONS
 from nbgraph.loops.scalars import CAST, FUNCTIONS
 from nbgraph.loops.tensors import Fold, Join, View
 from nbgraph.memory.layout import Layout
-from nbgraph.memory.order import Order, common_order, joined_order, own_order
+from nbgraph.memory.order import Order, c_order, common_order, joined_order, own_order
 from nbgraph.primitives.base import Primitive, agreed, broadcast_shape, listed
 
 
 def _one_dtype(user: str, operands: tuple[Type, ...], kinds: str = "biuf") -> np.dtype:
     dtype = operands[0].dtype
-    if dtype.kind not in kinds or any(operand.dtype != dtype for operand in operands):
+    if dtype.kind not in kinds or [other for _, other in operands if other != dtype]:
         raise DTypeError(f"{user} does not take {', '.join(map(str, operands))}. Convert with astype.")
     return dtype
 
@@ -146,14 +146,16 @@ class Matmul(Primitive):
                 f"matmul: shapes {listed([a.shape, b.shape])} do not fit, because {a.shape[-1]} columns meet "
                 f"{b.shape[-2]} rows. Transpose or reshape an operand."
             )
-        batch = broadcast_shape(f"matmul of {listed([a.shape, b.shape])}", [a.shape[:-2], b.shape[:-2]])
+        if (batch := a.shape[:-2]) != b.shape[:-2]:
+            batch = broadcast_shape(f"matmul of {listed([a.shape, b.shape])}", [batch, b.shape[:-2]])
         return Type((*batch, a.shape[-2], b.shape[-1]), _one_dtype("matmul", operands))
 
     def evaluate(self, *operands: np.ndarray) -> Any:
         return np.matmul(*operands)
 
     def order(self, result: Type, *operands: Layout) -> Order:
-        batch = result.extents[:-2]
+        if len(batch := result.extents[:-2]) < 2:
+            return c_order(result.shape)
         stacks = [layout.select_axes(range(len(layout.shape) - 2)).broadcast(batch) for layout in operands]
         return (*common_order(stacks), len(batch), len(batch) + 1)
 

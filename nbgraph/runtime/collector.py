@@ -5,6 +5,9 @@ third of the time for a long graph, and would make that time grow faster than th
 
 What is left at the end stays. It is made old while it is still in the caches, or else every twelfth compilation would
 walk what all twelve have left. That waits for a young collection of Python's own, which alone can start a full one.
+
+A full one takes as long as twenty small compilations, and a function that only gains another shape has left it nothing
+to find. So that compilation does not wait, and starts none. Python's next collection still does, if one is due.
 """
 
 import functools
@@ -17,7 +20,7 @@ from typing import ParamSpec, TypeVar
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-_pausing: dict[int, None] = {}  # the threads that will turn it on again
+_pausing: dict[int, bool] = {}  # the threads that will turn it on again, and whether they only add
 
 
 def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -31,10 +34,10 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
         if (thread := threading.get_ident()) in _pausing or not gc.isenabled():
             return function(*positional, **keywords)
         try:
-            _pausing[thread] = None
+            _pausing[thread] = False
             gc.disable()
             result = function(*positional, **keywords)
-            if gc.get_count()[1]:
+            if _pausing[thread] or gc.get_count()[1]:
                 gc.collect(1)
             return result
         finally:
@@ -42,6 +45,12 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
             gc.enable()
 
     return paused
+
+
+def only_adds() -> None:
+    """Says that this compilation is one more of a living function's, and displaces none. There are only so many."""
+    if (thread := threading.get_ident()) in _pausing:
+        _pausing[thread] = True
 
 
 def _after_fork() -> None:

@@ -13,6 +13,7 @@ from nbgraph.memory.layout import Layout, native
 from nbgraph.primitives import Input, Node, Value
 from nbgraph.primitives.interpreter import evaluate
 from nbgraph.runtime.arrays import AnyArray, layout_of, on_host
+from nbgraph.runtime.collector import only_adds, pausing_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.cuda import CudaRecording
 from nbgraph.runtime.executable import Latest
@@ -60,7 +61,10 @@ class Plans:
                 self._forget(self.all.pop(next(iter(self.all))))
             return planned
 
+    @pausing_collector
     def _plan(self, layouts: tuple[Layout, ...], values: dict[int, Any]) -> Planned:
+        if 0 < len(self.all) < _MOST_PLANS:
+            only_adds()
         inputs = list(map(_bound, self.source.inputs, layouts))
         known = {Value(inputs[at]): value.copy() for at, value in values.items()}
         recording, rest = compile_source(

@@ -71,11 +71,19 @@ class Expansion:
         if isinstance(tensor, Join):
             return self._choose(tensor)
         assert isinstance(tensor, Fold)
-        if not is_unrolled(tensor) and (self.is_root or self._can_loop(tensor)):
-            return self._reduce(tensor)
-        if is_unrolled(tensor) or (tensor.length <= _LONGEST_UNROLLED and self._can_unroll(tensor)):
-            return self._unroll(tensor)
-        raise NotAffineError
+        return self._unroll(tensor) if is_unrolled(tensor) else self._fold(tensor)
+
+    def _fold(self, fold: Fold) -> Form:
+        """A reduction joins a kernel only if it then runs once for each result, and as fast as it would alone."""
+        has_tiles = is_product(fold)
+        seals = has_tiles or self.chunks(fold.size, fold.length, _walks_columns(fold)) > 1
+        if self.is_root or (self._can_take_over(fold, has_tiles) if seals else self.group.make_row_of(self.term)):
+            reduced = self._reduce(fold, must_load=has_tiles)
+            self.group.is_sealed |= seals
+            return reduced
+        if fold.length > _LONGEST_UNROLLED or has_tiles or REDUCTIONS[fold.reduction].finds_index:
+            raise NotAffineError
+        return self._unroll(fold)
 
     def _element(self, view: View, index: Affine, box: Box) -> Term:
         if (position := locate(index, view.layout, box, self.group.cuts)) is None:
@@ -102,28 +110,20 @@ class Expansion:
     def _born(self, form: Form | None, position: Affine | None = None) -> Term:
         return Term(self.group, None, position or Affine(), self.term.box, form)
 
-    def _can_loop(self, fold: Fold) -> bool:
-        """A reduction joins a kernel only if it then runs once for each result, and as fast as it would alone."""
+    def _can_take_over(self, fold: Fold, has_tiles: bool) -> bool:
+        """Whether the kernel can become this reduction's own, which runs in tiles or in chunks."""
         group = self.group
-        if not self._needs_own_kernel(fold):
-            return group.make_row_of(self.term)
-        is_whole = not is_product(fold) or len(group.rows) <= sum(extent > 1 for extent in fold.shape)
-        is_plain = not (group.loops or group.cuts or group.is_sealed)
-        return is_whole and is_plain and self.index.steps.keys() == set(group.rows)
+        if group.loops or group.cuts or group.is_sealed:
+            return False
+        rows = group.rows
+        is_whole = not has_tiles or len(rows) <= sum(extent > 1 for extent in fold.shape)
+        return is_whole and self.index.steps.keys() == set(rows)
 
-    def _needs_own_kernel(self, fold: Fold) -> bool:
-        return is_product(fold) or self.chunks(fold.size, fold.length, _walks_columns(fold)) > 1
-
-    @staticmethod
-    def _can_unroll(fold: Fold) -> bool:
-        return not is_product(fold) and not REDUCTIONS[fold.reduction].finds_index
-
-    def _reduce(self, fold: Fold) -> Form:
+    def _reduce(self, fold: Fold, *, must_load: bool) -> Form:
         loop = self.group.loop(fold.length)
         operands = self._elements(fold.operands, self.index * fold.length + loop)
-        self.group.is_sealed |= self._needs_own_kernel(fold)
-        for operand in operands if is_product(fold) else ():
-            operand.must_load = True
+        for operand in operands:
+            operand.must_load = must_load
         if REDUCTIONS[fold.reduction].finds_index:
             operands += (self._born(None, loop),)
         return Reduced(fold.reduction, fold.dtype, loop, operands)

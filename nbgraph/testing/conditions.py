@@ -1,7 +1,6 @@
 """Conditions under which a small program meets what else only large ones do, and under which a stray store shows."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from unittest import mock
@@ -55,7 +54,7 @@ def as_if_large() -> Iterator[None]:
 
 def all_loose() -> AbstractContextManager[object]:
     """Every nest gets the kernel that serves any extents."""
-    return mock.patch.object(Minor, "loosened", lambda self, nest: dataclasses.replace(nest, is_loose=True))
+    return mock.patch.object(Minor, "loosened", lambda self, nest: nest.loosened())
 
 
 def enough_cores() -> AbstractContextManager[object]:

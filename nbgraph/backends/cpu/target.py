@@ -18,7 +18,11 @@ class Target:
     features: str
 
     def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+        return f"+{feature}" in self._features
+
+    @functools.cached_property
+    def _features(self) -> frozenset[str]:
+        return frozenset(self.features.split(","))
 
     @functools.cached_property
     def is_x86(self) -> bool:

@@ -23,7 +23,6 @@ from nbgraph.frontend.tracing.returning import Returned
 from nbgraph.frontend.tracing.trace import Trace
 from nbgraph.graph import nodes_of
 from nbgraph.primitives import Control, Held, Node, Value, VirtualGrad
-from nbgraph.runtime.collector import pausing_collector
 from nbgraph.runtime.compiler import Source, compile_source
 from nbgraph.runtime.options import Options
 from nbgraph.runtime.recording import SharedSpan
@@ -80,7 +79,6 @@ class Traced(NamedTuple):
     prelude: Prelude
 
 
-@pausing_collector
 def trace_variant(
     function: Callable[..., Any], arguments: Arguments, signature: Signature, options: Options, decided: Sequence[Any]
 ) -> Traced:

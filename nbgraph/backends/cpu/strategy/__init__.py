@@ -1,7 +1,6 @@
 """How a processor should run a nest: which axis lies in the lanes, how wide they are, and what one task covers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from nbgraph.backends.cpu.strategy.kernel import (
     BAND,
@@ -69,7 +68,7 @@ def launch_of(
     if thin := thin_launch(nest, homes, target, threads):
         return thin
     if nest.is_loose:
-        return row_launch(replace(narrow_reductions(unroll_short_rows(nest)), is_loose=True), homes, target)
+        return row_launch(narrow_reductions(unroll_short_rows(nest)).loosened(), homes, target)
     nest = unroll_short_rows(nest)
     looped = row_launch(narrow_reductions(nest), homes, target)
     if looped.work < _WORK_WORTH_UNROLLING or (unrolled := _written_out(nest)) is nest:

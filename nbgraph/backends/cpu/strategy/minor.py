@@ -6,7 +6,6 @@ would need new kernels. So nests that together are a small part of the work get 
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from nbgraph.loops.nest import SHORT, Nest
 from nbgraph.loops.product import find_contraction
@@ -30,7 +29,7 @@ class Minor:
 
     def loosened(self, nest: Nest) -> Nest:
         is_minor = self._heaviest and _is_fitted(nest) and _work(nest) <= self._heaviest
-        return replace(nest, is_loose=True) if is_minor else nest
+        return nest.loosened() if is_minor else nest
 
 
 def _is_fitted(nest: Nest) -> bool:

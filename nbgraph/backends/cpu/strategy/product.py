@@ -1,5 +1,6 @@
 """The tiles of a matrix product: strips and panels from the target's registers, and blocks for its caches."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -105,6 +106,7 @@ def product_chunks(rows: int, length: int, _walks_columns: bool) -> int:
     )
 
 
+@functools.lru_cache(maxsize=256)
 def _registers(n: int | None, itemsize: int, target: Target) -> tuple[int, int]:
     """The rows and columns of the sums that they hold, for so many columns or for any."""
     lanes = target.vector_bytes // itemsize
@@ -163,13 +165,12 @@ def _task(
 ) -> dict[int, int]:
     """Its size along each row axis: as large as the caches and the threads allow, for then it rereads the least."""
     m, n, itemsize = nest.extents[product.m], nest.extents[product.n], strips.dtype.itemsize
-    batches = nest.row_count // (m * n)
+    batches, k = nest.row_count // (m * n), nest.volume(product.depth)
     wanted = 1 if threads == 1 else min(threads * _TASKS_OF_A_THREAD, math.ceil(work / TASK_WORK))
     right_bytes, sums_bytes = target.second_cache_bytes // 4, target.second_cache_bytes // 2
 
-    def sides(parts: int) -> tuple[int, int]:
-        width = even_part(n, n / parts, strips.columns)
-        tallest = m if steps == nest.volume(product.depth) else sums_bytes // (width * itemsize)
+    def sides(width: int) -> tuple[int, int]:
+        tallest = m if steps == k else sums_bytes // (width * itemsize)
         tallest = min(tallest, _PREPACKED_STRIPS * strips.rows) if is_prepacked else tallest
         return even_part(m, min(tallest, m / math.ceil(wanted / batches / -(-n // width))), strips.rows), width
 
@@ -180,14 +181,18 @@ def _task(
 
     panels = right_bytes // (max(steps, _DEEPEST // 2) * strips.columns * itemsize)
     if is_prepacked:
-        fitting = max(
-            2 * _PREPACKED_BYTES // (min(nest.volume(product.depth), _DEEPEST) * strips.columns * itemsize), 1
-        )
+        fitting = max(2 * _PREPACKED_BYTES // (min(k, _DEEPEST) * strips.columns * itemsize), 1)
         panels = min(panels, fitting, _PREPACKED_PANELS, -(-m // (_PREPACKED_PANELS * strips.rows)))
     fewest = -(-n // (panels * strips.columns))
-    height, width = min(map(sides, range(fewest, fewest + wanted + 1)), key=duration)
+    height, width = min(map(sides, _widths(n, fewest, wanted, strips.columns)), key=duration)
     batch = batch_sizes(nest, (product.m, product.n), batches * min(TASK_WORK / work, 1 / wanted))
     return batch | {product.n: width, product.m: height}
+
+
+@functools.lru_cache(maxsize=256)
+def _widths(n: int, fewest: int, more: int, columns: int) -> tuple[int, ...]:
+    """The distinct ones of whole panels that cut the columns into `fewest` parts, or into up to `more` more."""
+    return tuple(dict.fromkeys(even_part(n, n / parts, columns) for parts in range(fewest, fewest + more + 1)))
 
 
 def _after(nest: Nest, axis: int) -> range:

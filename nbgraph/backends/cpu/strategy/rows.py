@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nbgraph.backends.cpu.strategy.bundles import PIECE_BYTES, dtype_of, shifts_of
 from nbgraph.backends.cpu.strategy.kernel import (
@@ -16,6 +17,7 @@ from nbgraph.backends.cpu.strategy.kernel import (
     KEPT_BYTES,
     STAGED_LENGTH,
     TASK_WORK,
+    InnerLoop,
     Launch,
     RowKernel,
     Width,
@@ -34,13 +36,38 @@ _PAIRED_LINE_BYTES = 4096  # a few such lines fill the first cache
 _BANDED_BYTES, _BANDED_LINE_BYTES = 4 << 20, 2048
 
 
+class _Form(NamedTuple):
+    """All but the extents that has a say in a row kernel. No address has, so the turns of a loop share one."""
+
+    template: Template
+    strides: tuple[tuple[int, ...], ...]
+    serial: tuple[int, ...]
+    carried: tuple[tuple[int, int], ...]
+    may_pair: bool
+    rereads: bool
+    target: Target
+
+    def model(self, extents: tuple[int, ...]) -> Model:
+        return Model(
+            self.template.instance(extents, self.strides, self.serial), self.template, self.rereads, self.target
+        )
+
+
+class _Lanes(NamedTuple):
+    across: int | None
+    width: Width | None
+    loops: tuple[InnerLoop, ...]
+    is_paired: bool
+
+
 def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> Launch:
     arguments = Arguments()
     template = generalise(nest, homes, arguments)
     strides = tuple([access.strides for access in nest.accesses])
     rereads = _rereads(nest, homes)
-    carried, pairs = nest.carried(), not rereads and _shares_long_lines(nest)
-    launch = _launch(template, nest.extents, strides, nest.serial, carried, pairs, rereads, len(arguments), target)
+    may_pair = not rereads and _shares_long_lines(nest)
+    form = _Form(template, strides, nest.serial, nest.carried(), may_pair, rereads, target)
+    launch = _launch(form, nest.extents, len(arguments))
     return Launch(launch.kernel, (*arguments, *launch.arguments), launch.tasks, launch.work)
 
 
@@ -76,9 +103,9 @@ def _shares_long_lines(nest: Nest) -> bool:
     return is_shared and not any(map(shifts_of, nest.stores))
 
 
-def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Width) -> bool:
+def _gains_by_bands(nest: Nest, loops: Sequence[InnerLoop], across: int, width: Width) -> bool:
     """Whether the nest only reduces the long lines of a large operand, which one walk for each vector would scatter."""
-    first, *others = loops
+    first, *others = [loop.phase for loop in loops]
     if len(others) != 1 or others[0].axes or len(first.axes) != 1 or first.stores or len(first.reductions) > MOST_KEPT:
         return False
     if width.has_body or not width.backs_up or nest.extents[first.axes[0]] <= 2 * BAND:
@@ -91,37 +118,16 @@ def _gains_by_bands(nest: Nest, loops: Sequence[Phase], across: int, width: Widt
     )
 
 
-def _for_any_extents(model: Model, strides: Sequence[tuple[int, ...]]) -> Model:
-    """With all that the template leaves open as if it were long, so that the strides alone decide."""
-    extents = tuple([extent if isinstance(extent, int) else 4 * model.lanes for extent in model.template.extents])
-    nest = model.template.instance(extents, strides, model.nest.serial)
-    return Model(nest, model.template, model.rereads, model.target)
-
-
-@functools.lru_cache(maxsize=1024)
-def _launch(
-    template: Template,
-    extents: tuple[int, ...],
-    strides: tuple[tuple[int, ...], ...],
-    serial: tuple[int, ...],
-    carried: tuple[tuple[int, int], ...],
-    is_paired: bool,
-    rereads: bool,
-    given: int,
-    target: Target,
-) -> Launch:
-    """With only the arguments after the template's. No address has a say, so the turns of a loop all share this."""
-    nest = template.instance(extents, strides, serial)
-    model = Model(nest, template, rereads, target)
+def _lanes(form: _Form, model: Model, judge: Model) -> _Lanes:
+    """`judge` chooses their axis."""
+    nest = model.nest
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
-    candidates += [None] * bool(nest.reductions or (nest.serial and not carried) or not candidates)
-    across = min(candidates, key=(_for_any_extents(model, strides) if nest.is_loose else model).instructions)
+    candidates += [None] * bool(nest.reductions or (nest.serial and not form.carried) or not candidates)
+    across = min(candidates, key=judge.instructions)
     hottest = max(model.prices.phases, key=lambda phase: nest.volume(phase.axes) * model.prices.body_cost(phase))
-    width = None if across is None else width_of(model, across, hottest)
-    if is_paired and across == nest.rows - 1 and width and width.has_body and not model.prices.staged(across)[1]:
-        width = width._replace(wide=max(width.wide // 2, width.narrow))  # the other row hides the latency
-    else:
-        is_paired = False
+    width, is_paired = None if across is None else width_of(model, across, hottest), False
+    if form.may_pair and across == nest.rows - 1 and width and width.has_body and not model.prices.staged(across)[1]:
+        width, is_paired = width._replace(wide=max(width.wide // 2, width.narrow)), True  # the other row hides latency
 
     def fits(phase: Phase) -> bool:
         if len(phase.axes) != 1:
@@ -131,20 +137,39 @@ def _launch(
 
     keeping = model.prices.keeping_phases
     chosen = keeping if all(fits(phase) for phase in keeping if phase.recalled) else model.prices.phases
-    loops = tuple(inner_loop(model, phase, across) for phase in chosen)
+    return _Lanes(across, width, tuple(inner_loop(model, phase, across) for phase in chosen), is_paired)
 
-    work = model.instructions(across) * target.vector_bytes / 4
-    is_banded = across is not None and width is not None and _gains_by_bands(nest, chosen, across, width)
+
+@functools.lru_cache(maxsize=256)
+def _loose_lanes(form: _Form, inner: tuple[int, ...]) -> _Lanes:
+    """For any number of rows. Their axis is chosen as if all open extents were long, so the strides alone decide."""
+    long = 4 * form.target.vector_bytes
+    model = form.model(
+        (*[n if isinstance(n, int) else long for n in form.template.extents[: form.template.rows]], *inner)
+    )
+    judge = form.model(tuple([n if isinstance(n, int) else 4 * model.lanes for n in form.template.extents]))
+    return _lanes(form, model, judge)
+
+
+@functools.lru_cache(maxsize=1024)
+def _launch(form: _Form, extents: tuple[int, ...], given: int) -> Launch:
+    """With only the arguments after the `given` ones of the template."""
+    model, carried = form.model(extents), form.carried
+    nest = model.nest
+    lanes = _loose_lanes(form, extents[nest.rows :]) if nest.is_loose else _lanes(form, model, model)
+    across, width, loops, is_paired = lanes
+    work = model.instructions(across) * form.target.vector_bytes / 4
+    is_banded = across is not None and width is not None and _gains_by_bands(nest, loops, across, width)
     sizes, least, staged = _task(model, across, width, work, is_banded=is_banded, is_paired=is_paired)
     walks_whole_rows = across is not None and nest.extents[across] > 4 * model.lanes
     if carried and (across is None or model.prices.shuffling(nest.stores, across) or not walks_whole_rows):
-        sizes[serial[0]] = sizes.pop(serial[0])
+        sizes[nest.serial[0]] = sizes.pop(nest.serial[0])
     else:
         carried = ()
 
     arguments = Arguments([0] * given)
     tiles, tasks = tiled(nest, sizes, arguments, least)
-    kernel = RowKernel(template, tiles, across, width, loops, staged, carried, is_banded, is_paired)
+    kernel = RowKernel(form.template, tiles, across, width, loops, staged, carried, is_banded, is_paired)
     return Launch(kernel, tuple(arguments[given:]), tasks, work)
 
 
