@@ -55,11 +55,14 @@ def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
-def users_line() -> SourceLine | None:
-    """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library."""
+def users_line(own: int = 1) -> SourceLine | None:
+    """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library.
+
+    So many of its callers are known to be nbgraph's `own`.
+    """
     if (line := stated_line.get()) is not None:
         return line
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(own).f_back
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return None if frame is None else _shared_line(frame.f_code.co_filename, _line_number(frame))

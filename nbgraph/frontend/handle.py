@@ -216,7 +216,7 @@ class Builder(ABC):
             leader, is_elastic = leader if note.is_literal else note, is_elastic or note.is_elastic
         device = self._device or (leader.device if leader else None)
         is_literal = leader is None and primitive.is_pure if node.inputs else type(primitive) is Full
-        fields = node.id, self._numbered, primitive.name, users_line(), device, 0, (), None, is_literal, is_elastic
+        fields = node.id, self._numbered, primitive.name, users_line(2), device, 0, (), None, is_literal, is_elastic
         notes[node.id] = tuple.__new__(Note, fields)  # a call of the class would run Python code
         return self._counted(node)
 

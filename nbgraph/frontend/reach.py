@@ -211,7 +211,8 @@ class _Walk:
         else:
             if cls is FunctionType:
                 self._visit_function(value)
-            self._visit_instance(value)
+            if cls is not FunctionType or vars(value):
+                self._visit_instance(value)
 
     def _visit_module(self, namespace: dict[str, Any]) -> None:
         if is_users(namespace, self._home_packages):

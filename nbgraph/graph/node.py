@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Type(NamedTuple):
     @property
     def extents(self) -> tuple[int, ...]:
         """The shape of a concrete type."""
-        return cast("tuple[int, ...]", self.shape)
+        return self.shape  # type: ignore[return-value]
 
 
 class Operation(Protocol):

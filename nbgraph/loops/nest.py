@@ -99,6 +99,18 @@ def cost(op: Op) -> int:
     return cost_of(op.function) if isinstance(op, Apply) else int(not isinstance(op, Literal))
 
 
+@functools.lru_cache(maxsize=256)
+def _dependence(body: tuple[Op, ...], *accesses: frozenset[int]) -> tuple[frozenset[int], ...]:
+    """Given that of each access. Nests of one form share it, whatever their extents."""
+    found: list[frozenset[int]] = []
+    for op in body:
+        axes = accesses[op.access] if type(op) is Load else _NO_AXES
+        for operand in op.operands:
+            axes |= found[operand]
+        found.append(axes.difference(op.axes) if type(op) is Reduce else axes)
+    return tuple(found)
+
+
 @dataclass(unsafe_hash=True)  # it never changes, but a frozen one takes three times as long to make
 class Nest:
     extents: tuple[int, ...]
@@ -149,15 +161,11 @@ class Nest:
     @functools.cached_property
     def dependence(self) -> tuple[frozenset[int], ...]:
         """The axes along which each value of the body varies."""
-        found: list[frozenset[int]] = []
-        for op in self.body:
-            axes = self.axes_of(op.access) if type(op) is Load else _NO_AXES
-            if self.serial and type(op) is Load and self.accesses[op.access].buffer == self.destination.buffer:
-                axes = axes.union(self.serial)
-            for operand in op.operands:
-                axes |= found[operand]
-            found.append(axes.difference(op.axes) if type(op) is Reduce else axes)
-        return tuple(found)
+        varying = list(map(self.axes_of, range(len(self.accesses))))
+        for at, access in enumerate(self.accesses) if self.serial else ():
+            if access.buffer == self.destination.buffer:
+                varying[at] = varying[at].union(self.serial)
+        return _dependence(self.body, *varying)
 
     @functools.cached_property
     def reductions(self) -> dict[int, Reduce]:

@@ -76,13 +76,13 @@ class Recorder:
     """Writes steps of the CPU as rows of the native table, whose bases may start later than the program's."""
 
     def __init__(self, program: Program, options: Options, first_base: int = 0) -> None:
-        self._first_base = first_base
+        self._first_base, self.threads = first_base, options.running_threads
         homes = [(first_base + x.base, x.offset) for x in program.buffers]
         fixed = {1 + program.inputs + at: program.held[at] for at in program.constants}
         constants = {number: fixed[x.base] for number, x in enumerate(program.buffers) if x.base in fixed}
         has_bodies = any(step.bodies for step in program.steps)  # which may take any share of the time
         minor = Minor([] if has_bodies else [nest for step in program.steps for nest in step.nests])
-        self.kernels = Kernels(homes, constants, minor, bool(options.fastmath), options.running_threads)
+        self.kernels = Kernels(homes, constants, minor, bool(options.fastmath), self.threads)
 
     def rows(self, steps: Sequence[Step]) -> list[Row]:
         calls = iter(self.kernels.calls([nest for step in steps for nest in step.nests]))
@@ -117,7 +117,7 @@ def record(program: Program, options: Options) -> ProgramRecording:
     return ProgramRecording(
         steps=tuple(rows),
         arena_bytes=program.plan.arena_bytes,
-        threads=options.running_threads,
+        threads=recorder.threads,
         has_default_threads=options.threads is None,
         releases_gil=is_long(rows),
         libraries=(recorder.kernels,),

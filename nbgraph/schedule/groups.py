@@ -87,7 +87,7 @@ class Group:
 
     def __post_init__(self) -> None:
         self.flat = Axis(self.root.size)
-        self.term = Term(self, self.root, Affine(0, {self.flat: self.root.dtype.itemsize}), {})
+        self.term = Term(self, self.root, Affine.along(self.flat, self.root.dtype.itemsize), {})
         self.destination, root = self.term.position, self.root
         if isinstance(root, Write) and root.size:
             self.destination = self._in_own_loops(root.target.layout)
@@ -96,29 +96,33 @@ class Group:
                 self.serial, self.is_sealed = self._in_own_loops(Layout(root.shape, strides)), True
 
     def _in_own_loops(self, layout: Layout) -> Affine:
-        position = locate(Affine.flat([self.flat]), layout, {}, ())
+        position = locate(Affine.along(self.flat), layout, {}, ())
         assert position is not None
         return position
 
     @property
     def rows(self) -> list[Axis]:
-        swept = self.sweep.steps
-        return [axis for axis in self.term.position.steps if axis not in swept]
+        axes, swept = self.term.position.steps, self.sweep.steps
+        return [axis for axis in axes if axis not in swept] if swept else list(axes)
 
     def loop(self, length: int) -> Affine:
-        return self.loops.setdefault(length, Affine(0, {Axis(length): 1}))
+        return self.loops.get(length) or self.loops.setdefault(length, Affine.along(Axis(length)))
 
     def evaluations(self, term: Term) -> int:
         """About how often the kernel would compute this term."""
         if term.position is self.term.position and not (term.box or self.loops):
             return self.flat.extent
         used, rows = term.position.steps.keys(), self.rows
-        inner = math.prod(length for length, loop in self.loops.items() if used & loop.steps.keys())
+        inner = math.prod([length for length, loop in self.loops.items() if not used.isdisjoint(loop.steps)])
         hoisted = 1
         while inner == 1 and rows and rows[-1] not in used:
             hoisted *= rows.pop().extent
-        unrolled = max((axis.extent for axis in rows if axis not in used and axis.extent <= SHORT), default=1)
-        count = math.prod(len(indices(axis, term.box)) for axis in rows) * inner // unrolled
+        count, unrolled = inner, 1
+        for axis in rows:
+            count *= len(indices(axis, term.box))
+            if unrolled < axis.extent <= SHORT and axis not in used:
+                unrolled = axis.extent
+        count //= unrolled
         return count * (1 if hoisted <= SHORT else _LANES)  # a hoisted value takes a whole instruction for one lane
 
     def make_row_of(self, term: Term) -> bool:

@@ -84,7 +84,7 @@ class Lowered:
             else:
                 self._add(value, None if type(node.operation) is AddUpdate else order)
         self._claimed = {self.views[value].base.root for value in self.dynamic}
-        self._claimed.update(self.views[node.outputs[0]].base for node in self.inputs)
+        self._claimed.update(self.views[node.first].base for node in self.inputs)
         for value, order in request.outputs:
             self._give(value, order or _c_order(value))
         self._require(nodes)
@@ -215,7 +215,7 @@ class Lowered:
             adopts = isinstance(primitive, Forward) and primitive.adopts
             is_refused = node in self._refused or (is_old and (adopts or here != there))
             if not is_refused and here.shares_memory_with(there):
-                self.parents[node.outputs[0]] = node.inputs[0]
+                self.parents[node.first] = node.inputs[0]
                 if request.fuses and not (is_forward or is_old or request.priority_of(node)):
                     return view
                 alias = Alias(view.layout.shape, view.layout.dtype, (view,), view.base.root, after=after)
@@ -245,7 +245,7 @@ class Lowered:
         )
         for node in nodes:
             if not request.fuses or request.notes[node.source].priority or node in self.inputs:
-                self.required.update(self.views[value].base for value in node.outputs)
+                self.required.update([self.views[value].base for value in node.outputs])
         crosses = len(set(devices.values())) > 1
         for tensor, node in self.makers.items():
             if isinstance(tensor, Successor):

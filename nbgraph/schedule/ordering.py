@@ -16,12 +16,24 @@ def last_users(works: Sequence[Work]) -> dict[int, int]:
 
 def order(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
     """Ties go as written, unless a greedy choice has a lower peak."""
+    if _is_chain(works):
+        return list(works)
     written = _list_schedule(works, {})
     if len(written) < len(works):
         raise InternalError("Steps wait for each other in a cycle, although their operators do not")
-    if not sizes or all(earlier in later.needs for earlier, later in itertools.pairwise(written)):  # nothing to choose
+    if not sizes or _is_chain(written):
         return written
     return min(written, _list_schedule(works, sizes), key=lambda candidate: _peak(candidate, sizes))
+
+
+def _is_chain(works: Sequence[Work]) -> bool:
+    """Whether they can run in this order, and in no other."""
+    earlier: set[Work] = set()
+    for before, work in itertools.pairwise([None, *works]):
+        if not earlier.issuperset(work.needs) or (before and before not in work.needs):
+            return False
+        earlier.add(work)
+    return True
 
 
 def _peak(works: Sequence[Work], sizes: Mapping[int, int]) -> int:

@@ -32,8 +32,10 @@ def _terms(roots: list[Term], piece: Box) -> dict[Term, tuple[Term, ...]]:
     done: dict[Term, tuple[Term, ...]] = {}
     pending = roots.copy()
     while pending:
-        form, height = pending[-1].form, len(pending)
-        operands = () if form is None else form.operands
+        if (form := pending[-1].form) is None:
+            done[pending.pop()] = ()
+            continue
+        operands, height = form.operands, len(pending)
         if type(form) is Chosen:
             operands = (operands[bisect.bisect_right(form.starts, form.coordinate.bounds(piece)[0]) - 1],)
         for operand in reversed(operands):
@@ -48,18 +50,21 @@ def _nest(group: Group, piece: Box, number_of: Callable[[Tensor], int]) -> Nest:
     stored = [group.term, *([] if group.shift is None else [group.shift])]
     terms = _terms(stored, piece)
     loops = [group.sweep, *[term.form.loop for term in terms if type(term.form) is Reduced]]
+    rows = group.rows
     if len(loops) > 1:
-        axes = list(dict.fromkeys([*group.rows, *(axis for loop in loops for axis in loop.steps)]))
+        axes = list(dict.fromkeys([*rows, *[axis for loop in loops for axis in loop.steps]]))
     else:
-        axes = [axis for axis, _ in group.flat.leaves()]
+        axes = list(group.term.position.steps)
     extents = [len(piece[axis]) if axis in piece else axis.extent for axis in axes]
-    builder = NestBuilder(extents, len(group.rows), sorted(map(axes.index, group.serial.steps)))
+    builder = NestBuilder(extents, len(rows), sorted(map(axes.index, group.serial.steps)))
+
+    zeros = [0] * len(axes)
 
     def access(tensor: Tensor | None, position: Affine) -> Access:
         steps, offset = position.steps, position.constant
         for axis, part in piece.items():
             offset += steps.get(axis, 0) * part.start
-        return Access(None if tensor is None else number_of(tensor), offset, tuple([steps.get(a, 0) for a in axes]))
+        return Access(None if tensor is None else number_of(tensor), offset, tuple(map(steps.get, axes, zeros)))
 
     values: dict[Term, int] = {}
     dtypes: dict[int, np.dtype] = {}

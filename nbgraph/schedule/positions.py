@@ -5,25 +5,23 @@ operand's coordinates, and where that needs a division, the loop is split in two
 and have exactly as many axes as their operands' layouts call for.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nbgraph.memory.layout import Layout, coalesce, contiguous_strides
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Axis:
     extent: int
     parts: "tuple[Axis, Axis] | None" = None  # outer and inner, once it has been split
 
-    def leaves(self, step: int = 1) -> "Iterator[tuple[Axis, int]]":
+    def leaves(self, step: int = 1) -> "list[tuple[Axis, int]]":
         """The axes that it has become, outermost first, and how far one step along each moves along this one."""
         if self.parts:
             outer, inner = self.parts
-            yield from outer.leaves(step * inner.extent)
-            yield from inner.leaves(step)
-        elif self.extent > 1:
-            yield self, step
+            return outer.leaves(step * inner.extent) + inner.leaves(step)
+        return [(self, step)] if self.extent > 1 else []
 
 
 Box = Mapping[Axis, range]
@@ -36,22 +34,26 @@ def indices(axis: Axis, box: Box) -> range:
 
 @dataclass(eq=False, slots=True)
 class Affine:
-    """Its value never changes, but it is respelled when an axis has been split."""
+    """Its value never changes, but it is respelled when an axis has been split. It moves along each that it names."""
 
     constant: int = 0
     _steps: Mapping[Axis, int] = field(default_factory=dict)
 
     @classmethod
-    def flat(cls, axes: Sequence[Axis]) -> "Affine":
+    def along(cls, axis: Axis, step: int = 1) -> "Affine":
+        return cls(0, {axis: step} if axis.extent > 1 else {})
+
+    @classmethod
+    def flat(cls, leaves: Sequence[Axis]) -> "Affine":
         """Counts through these axes in C order."""
-        steps = contiguous_strides([axis.extent for axis in axes], 1)
-        return cls(0, dict(zip(axes, steps, strict=True)))
+        steps = contiguous_strides([axis.extent for axis in leaves], 1)
+        return cls(0, dict(zip(leaves, steps, strict=True)))
 
     @property
     def steps(self) -> Mapping[Axis, int]:
         """The nonzero coefficients, by the axes as they are split now."""
-        for axis, step in self._steps.items():
-            if axis.parts or not step or axis.extent < 2:
+        for axis in self._steps:
+            if axis.parts:
                 break
         else:
             return self._steps
@@ -59,7 +61,7 @@ class Affine:
         for axis, step in self._steps.items():
             for leaf, scaled in axis.leaves(step):
                 steps[leaf] = steps.get(leaf, 0) + scaled
-        self._steps = {axis: step for axis, step in steps.items() if step}
+        self._steps = _moving(steps)
         return self._steps
 
     def __add__(self, other: "Affine | int") -> "Affine":
@@ -68,10 +70,10 @@ class Affine:
         steps = dict(self._steps)
         for axis, step in other._steps.items():
             steps[axis] = steps.get(axis, 0) + step
-        return Affine(self.constant + other.constant, steps)
+        return Affine(self.constant + other.constant, _moving(steps))
 
     def __mul__(self, factor: int) -> "Affine":
-        return Affine(self.constant * factor, {axis: step * factor for axis, step in self._steps.items()})
+        return Affine(self.constant * factor, _moving({axis: step * factor for axis, step in self._steps.items()}))
 
     def __floordiv__(self, divisor: int) -> "Affine":
         """Exact, for a position in bytes and the size of an element."""
@@ -80,6 +82,10 @@ class Affine:
     def bounds(self, box: Box) -> tuple[int, int]:
         """Its lowest and highest value."""
         return _bounds(self.constant, self.steps, box)
+
+
+def _moving(steps: dict[Axis, int]) -> dict[Axis, int]:
+    return steps if all(steps.values()) else {axis: step for axis, step in steps.items() if step}
 
 
 def _bounds(constant: int, steps: Mapping[Axis, int], box: Box) -> tuple[int, int]:
@@ -135,4 +141,4 @@ def locate(index: Affine, layout: Layout, box: Box, fixed: Container[Axis]) -> A
         constant += coordinate.constant * stride
         for axis, step in coordinate.steps.items() if stride else ():
             steps[axis] = steps.get(axis, 0) + step * stride
-    return Affine(constant, steps)
+    return Affine(constant, _moving(steps))

@@ -35,9 +35,7 @@ _MULTIPLY_ADD = Elementwise("fuse_mul_add3")
 
 def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primitive]:
     """Only nodes of equal placement become one."""
-    merged = rewrite(
-        outputs, [fold_uniform, fold_constants, drop_passed_check, hoist_invariants, merge_equal_nodes(placement)]
-    )
+    merged = rewrite(outputs, [fold_literals, hoist_invariants, merge_equal_nodes(placement)])
     outputs = [merged[output] for output in outputs]
     nodes = nodes_of(outputs)
     if not any(type(node.operation) is Put or _applies(node, "multiply") for node in nodes):
@@ -49,10 +47,14 @@ def simplify(outputs: Sequence[Value], placement: Placement) -> Rewritten[Primit
     return {old: fused[new] for old, new in merged.items() if new in fused}
 
 
-def fold_uniform(node: Node) -> Node | None:
-    """What treats all positions alike makes one number of one number, at any size."""
-    if not (node.inputs and type(node.inputs[0].node.operation) is Full and node.operation.is_pure):
+def fold_literals(node: Node) -> Node | Value | None:
+    if not node.inputs or type(node.inputs[0].node.operation) not in _LITERALS:
         return None
+    return (_fold_uniform(node) or _fold_constants(node)) if node.operation.is_pure else _drop_passed_check(node)
+
+
+def _fold_uniform(node: Node) -> Node | None:
+    """What treats all positions alike makes one number of one number, at any size."""
     if not isinstance(node.operation, Elementwise | Copy | ViewPrimitive):
         return None
     numbers = [value.node.operation for value in node.inputs]
@@ -63,14 +65,11 @@ def fold_uniform(node: Node) -> Node | None:
     return Node(Full.of(value, node.types[0].extents), (), node.source)
 
 
-def fold_constants(node: Node) -> Node | None:
+def _fold_constants(node: Node) -> Node | None:
     """Computes now what follows from constants alone, unless it is much larger than they are."""
-    for operand, _ in node.inputs:
-        if type(operand.operation) not in _LITERALS:
-            return None
-    if not (node.inputs and node.operation.is_pure):
-        return None
     sources = [value.node.operation for value in node.inputs]
+    if not _LITERALS.issuperset(map(type, sources)):
+        return None
     held = sum(_distinct_elements(source.array) for source in sources if isinstance(source, Constant))
     if not isinstance(node.operation, Broadcast) and math.prod(node.types[0].extents) > max(held, _SMALL_CONSTANT):
         return None
@@ -78,7 +77,7 @@ def fold_constants(node: Node) -> Node | None:
     return Node(Constant(array) if array.ndim else Full.of(array), (), node.source)
 
 
-def drop_passed_check(node: Node) -> Node | Value | None:
+def _drop_passed_check(node: Node) -> Node | Value | None:
     """A check of constants that cannot fail leaves only what it came after, or a token that stands for no step."""
     if type(node.operation) is not Check or node.inputs[0].node.operation != _NO_FAULT or len(node.inputs) > 2:
         return None

@@ -129,9 +129,7 @@ def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:
 def handles(user: str, things: Sequence[Any]) -> list[Handle]:
     """For the functions that begin by making an array of each operand."""
     builder, operands = gather(user, things)
-    return [
-        converted(builder, x, x.dtype if isinstance(x, Handle) else np.result_type(sample(x)), user) for x in operands
-    ]
+    return [x if isinstance(x, Handle) else converted(builder, x, np.result_type(sample(x)), user) for x in operands]
 
 
 def common_dtype(operands: Sequence[Operand]) -> np.dtype:
