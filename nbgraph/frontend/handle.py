@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbgraph.errors import Error, TraceError, UnsupportedError, users_line
+from nbgraph.errors import Error, ShapeError, TraceError, UnsupportedError, users_line
 from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape, limits
@@ -205,7 +205,7 @@ class Builder(ABC):
 
     def _emit(self, primitive: Primitive, *operands: Value) -> Value:
         """A value that needs no handle."""
-        return Value(self._noted(Node(primitive, operands)))
+        return self._noted(Node(primitive, operands)).first
 
     def _noted(self, node: Node) -> Node:
         """It runs where its first operand does, not counting numbers and plain arrays."""
@@ -223,8 +223,8 @@ class Builder(ABC):
     def _counted(self, node: Node) -> Node:
         """Each new node passes here once it has its note, and is held to the limits."""
         self._numbered += 1 + len(node.types)
-        if len(shape := node.types[0].shape) > 1:
-            limits.require_possible(self._notes[node.id].name, shape)
+        if len(shape := node.types[0].shape) > 1 and (fault := limits.fault_of(shape)):
+            raise ShapeError(f"{self._notes[node.id].name}: {fault}")
         if node.inputs:
             self._operators_left -= 1
             if self._operators_left < 0:

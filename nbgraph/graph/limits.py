@@ -3,7 +3,7 @@
 import functools
 import math
 
-from nbgraph.errors import Error, ShapeError, UnsupportedError
+from nbgraph.errors import Error, UnsupportedError
 from nbgraph.graph.node import Shape
 
 MOST_AXES = 64  # as in NumPy
@@ -15,11 +15,13 @@ DEEPEST_BODIES = 32
 
 
 @functools.lru_cache(maxsize=256)
-def require_possible(user: str, shape: Shape) -> None:
+def fault_of(shape: Shape) -> str | None:
+    """Why no array can have it."""
     if len(shape) > MOST_AXES:
-        raise ShapeError(f"{user}: an array has at most {MOST_AXES} axes, and this one would have {len(shape)}")
+        return f"an array has at most {MOST_AXES} axes, and this one would have {len(shape)}"
     if math.prod(filter(None, shape)) > MOST_ELEMENTS:
-        raise ShapeError(f"{user}: an array has at most 2**56 elements, and this one would have the shape {shape}")
+        return f"an array has at most 2**56 elements, and this one would have the shape {shape}"
+    return None
 
 
 def require_few_arguments(count: int) -> None:

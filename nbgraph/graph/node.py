@@ -80,7 +80,7 @@ class Node(Generic[Kind]):
     def outputs(self) -> "tuple[Value[Kind], ...]":
         """Made on demand, because a node that held them would be part of a cycle."""
         count = len(self.types)
-        return (self.first,) if count == 1 else tuple(Value(self, slot) for slot in range(count))
+        return (tuple.__new__(Value, (self, 0)),) if count == 1 else tuple(Value(self, slot) for slot in range(count))
 
     def __repr__(self) -> str:
         return f"%{self.id} = {self.operation}({', '.join(f'%{value.node.id}' for value in self.inputs)})"

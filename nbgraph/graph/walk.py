@@ -16,14 +16,13 @@ _ID = operator.attrgetter("id")
 
 def nodes_of(values: Iterable[Value[Kind]]) -> list[Node[Kind]]:
     """Every node that these values need, once, producers first."""
-    found = {node for node, _ in values}
-    nodes = list(found)
-    for node in nodes:
-        for producer, _ in node.inputs:
-            if producer not in found:
-                found.add(producer)
-                nodes.append(producer)
-    return sorted(nodes, key=_ID)
+    found: set[Node[Kind]] = set()
+    reached = list(values)
+    for node, _ in reached:
+        if node not in found:
+            found.add(node)
+            reached += node.inputs
+    return sorted(found, key=_ID)
 
 
 def rewrite(

@@ -108,9 +108,13 @@ def _sole_dot(nest: Nest, kinds: str) -> int | None:
     inner = nest.inner_axes
     if dot.reduction != "dot" or dot.dtype.kind not in kinds or not inner or dot.axes != inner:
         return None
-    is_swept = any(any(nest.accesses[store.access].strides[nest.rows :]) for store in nest.stores)
-    is_plain = all(x in nest.loads and not nest.body[x].operands for x in dot.operands)
-    return result if is_plain and not is_swept else None
+    for store in nest.stores:
+        if any(nest.accesses[store.access].strides[nest.rows :]):
+            return None
+    for factor in dot.operands:
+        if factor not in nest.loads or nest.body[factor].operands:
+            return None
+    return result
 
 
 def _own_axes(nest: Nest, factor: int, other: int) -> list[int]:

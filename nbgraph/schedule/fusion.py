@@ -77,14 +77,15 @@ class _Estimates:
     """What the sweep needs to know of the tensors that it has not reached yet."""
 
     def __init__(self, ordered: list[Tensor], required: Collection[Tensor]) -> None:
-        readers = Counter([base for tensor in ordered for base in {base for base, _ in tensor.operands}])
+        made = [tensor for tensor in ordered if tensor.operands]
+        readers = Counter([base for base, _ in {(base, tensor) for tensor in made for base, _ in tensor.operands}])
         self.own_cost: dict[Tensor, int] = {}  # of an element, given those of its operands
         self.cost: dict[Tensor, int] = {}  # with the producers that exist for it alone
         self.follows_fold: set[Tensor] = set()
-        for tensor in [each for each in ordered if each.operands]:
-            is_join, costs, follows_fold = type(tensor) is Join, [], False
+        for tensor in made:
+            is_join, size, costs, follows_fold = type(tensor) is Join, tensor.size, [], False
             for base, _ in set(tensor.operands):
-                is_own = isinstance(base, Computed) and base not in required and (is_join or base.size >= tensor.size)
+                is_own = isinstance(base, Computed) and base not in required and (is_join or base.size >= size)
                 costs.append(self.cost[base] if is_own and readers[base] == 1 else int(type(base) is not Uniform))
                 follows_fold |= is_own and base in self.follows_fold
             own, is_copy, length = 1, is_join, 1

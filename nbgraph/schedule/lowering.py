@@ -1,6 +1,7 @@
 """From nodes to tensors: which views are granted, and which tensors must be in memory whatever fusion decides."""
 
 import dataclasses
+import operator
 from collections import Counter
 from collections.abc import Collection
 
@@ -36,6 +37,7 @@ from nbgraph.schedule.versions import Versions
 
 _LENDING = (Hosted, Forward)
 _PLAIN = frozenset({Elementwise, Full, Cast, Copy, Reduce, Matmul})
+_LAYOUT = operator.attrgetter("layout")
 _STEPS = (Alias, Run, Nested)
 _OWN_MEMORY = (Computed, Produced, Blank)
 
@@ -90,6 +92,8 @@ class Lowered:
         self._require(nodes)
 
     def _made_by(self, node: Node, view: View) -> View:
+        if view.base in self.makers:
+            return view
         pending, successors = [view.base], []
         while pending:
             if (tensor := pending.pop()) not in self.makers:
@@ -164,7 +168,7 @@ class Lowered:
         if self.versions.has_writes:
             operands = list(map(self.versions.readable, operands))
         if order is None:
-            order = primitive.order(result, *[layout for _, layout in operands])
+            order = primitive.order(result, *map(_LAYOUT, operands))
         self.views[value] = view = primitive.lower(result, order, *operands)
         if self.versions.snapshots:
             self._made_by(node, view)
@@ -177,9 +181,9 @@ class Lowered:
             return
         if node in self.request.layouts:
             primitive = Input(value.type, layout=self.request.layouts[node])
-        operands = self._operands(node)
+        operands = self._operands(node) if node.inputs else []
         if order is None:
-            order = primitive.order(value.type, *[layout for _, layout in operands])
+            order = primitive.order(node.types[0], *map(_LAYOUT, operands))
         first, *others = primitive.lower_all(node.types, order, *operands)
         if isinstance(primitive, Input):
             self.inputs[node] = first.base

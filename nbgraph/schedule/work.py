@@ -1,6 +1,7 @@
 """Steps before they have an order, and buffers before they have a place. A stored tensor's number stands for both."""
 
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from nbgraph.schedule.pieces import nests_of
 from nbgraph.schedule.versions import version_of
 
 _STEPS = frozenset({Alias, Run, Nested})
+_LEFT_BY_STEPS = frozenset({Produced, Successor})
+_SERIAL, _ID = operator.attrgetter("serial"), operator.attrgetter("id")
 
 
 @dataclass(eq=False)
@@ -45,8 +48,8 @@ class Works:
             is_listed = type(tensor) is Given and (not lowered.request.fuses or lowered.request.priority_of(node))
             if type(tensor) in _STEPS or (is_listed and lowered.views[node.outputs[0]].base is tensor):
                 works[tensor] = self._work(tensor, [node], [operand.base for operand in tensor.operands])
-        self.all = sorted(works.values(), key=lambda work: work.tensor.serial)
-        for tensor in sorted((x for x in lowered.makers if type(x) in (Produced, Successor)), key=lambda x: x.serial):
+        self.all = [works[tensor] for tensor in sorted(works, key=_SERIAL)]
+        for tensor in sorted([x for x in lowered.makers if type(x) in _LEFT_BY_STEPS], key=_SERIAL):
             works[tensor] = works[tensor.after[0]]
             works[tensor].made += _brought_about(tensor)
         order_shows = any(isinstance(work.tensor, Run) for work in self.all)
@@ -59,9 +62,9 @@ class Works:
                 work.scratch = next(self._counter)
                 self.sizes[work.scratch] = work.tensor.arena_bytes
             work.needs = [works[tensor] for tensor in (*earlier, *work.tensor.after) if tensor in works]
-            work.reads = tuple(dict.fromkeys(self.numbers[root] for root in used if root not in work.made))
-            work.writes = tuple(self.numbers[tensor] for tensor in work.made)
-            self.sizes.update((self.numbers[x], x.nbytes) for x in work.made if x not in lowered.results)
+            work.reads = tuple({self.numbers[root]: None for root in used if root not in work.made})
+            work.writes = tuple(map(self.numbers.__getitem__, work.made))
+            self.sizes |= {self.numbers[x]: x.nbytes for x in work.made if x not in lowered.results}
 
     def count(self) -> int:
         """More than any buffer's number."""
@@ -79,7 +82,7 @@ class Works:
             return self.numbers[tensor.root]
 
         pieces = list(nests_of(group, number_of))
-        nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=lambda node: node.id)
+        nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=_ID)
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
         work.made, work.stored = _brought_about(root), [root]
         work.nests = tuple(joined_pieces(pieces) if work.stream.kind == "cpu" else pieces)

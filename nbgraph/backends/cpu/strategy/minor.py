@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from nbgraph.loops.nest import SHORT, Nest
 from nbgraph.loops.product import find_contraction
 
-_LONGEST_FITTED = 64
+_FITTED = frozenset(range(SHORT + 1, 64 + 1))
 _SHARE = 1 / 20
 _LOOSE_LOOPS = 1 << 16
 """What they may cost even where there is little to do, in operations on one element."""
@@ -33,7 +33,7 @@ class Minor:
 
 
 def _is_fitted(nest: Nest) -> bool:
-    return any(SHORT < extent <= _LONGEST_FITTED for extent in nest.extents[1:] or nest.extents)
+    return not _FITTED.isdisjoint(nest.extents[1:] or nest.extents)
 
 
 def _work(nest: Nest) -> int:
