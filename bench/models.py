@@ -19,7 +19,7 @@ import onnxruntime
 import nbgraph as ng
 from bench.measure import seconds_per_call
 from bench.networks import NETWORKS, Inputs, tokens
-from bench.runtime import slowness, summary
+from bench.runtime import slowness, summary, timed
 from bench.table import markdown
 from bench.worker import CORES, ROOT
 from nbgraph.backends.cpu.kernels import linked_count
@@ -81,15 +81,14 @@ def rows_of(name: str, file: Path, arguments: argparse.Namespace) -> Iterator[li
 
 def new_lengths(file: Path, threads: int) -> str:
     """What tracing and planning cost a model that has answered once."""
-    model, times, scales, compiling = ng.onnx.load(file, threads=threads), [], [], []
+    model, times, compiling = ng.onnx.load(file, threads=threads), [], []
     model(tokens(1, 128))
     for length in range(5, 128, 3):
         inputs, kernels, start = tokens(1, length), linked_count(), time.perf_counter()
         model.compile(inputs)
-        times.append(1e3 * (time.perf_counter() - start))
-        scales.append(slowness(0.01))
+        times.append(timed(1e3 * (time.perf_counter() - start), 0.01))
         compiling += [length] * (linked_count() > kernels)
-    return f"A new length for MiniLM: {summary(times, scales)}. Of {len(times)}, {compiling} need a new kernel."
+    return f"A new length for MiniLM: {summary(times)}. Of {len(times)}, {compiling} need a new kernel."
 
 
 def main() -> None:

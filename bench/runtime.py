@@ -7,13 +7,14 @@ as they would be on a machine where NumPy runs `fma_relu_tiny` in 1.5 µs.
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
@@ -33,9 +34,13 @@ def slowness(duration: float = 0.3) -> float:
     return seconds_per_call(function, (np, *make_arguments()), duration) / REFERENCE_SECONDS
 
 
-def summary(milliseconds: Sequence[float], scales: Sequence[float]) -> str:
-    """A shared machine changes its speed within seconds, so each time has the slowness that was measured next to it."""
-    scaled = np.divide(milliseconds, scales)
+def timed(milliseconds: float, duration: float) -> tuple[float, float]:
+    """As measured and scaled. A shared machine changes its speed within seconds, so each time has its own slowness."""
+    return milliseconds, milliseconds / slowness(duration)
+
+
+def summary(times: ArrayLike) -> str:
+    milliseconds, scaled = np.reshape(times, (-1, 2)).T
     return ", ".join(
         f"{name} {np.percentile(milliseconds, rank):.1f} ms ({np.percentile(scaled, rank):.1f} scaled)"
         for name, rank in {"median": 50, "95th percentile": 95, "worst": 100}.items()
@@ -68,7 +73,7 @@ def by_hand(function: Callable[..., Any], row: np.ndarray, *weights: np.ndarray)
 
 
 def first_calls(is_traced: bool) -> dict[int, tuple[float, float]]:
-    """For each size that needs no new kernel: its milliseconds, and the slowness just after it."""
+    """For each size that needs no new kernel."""
     function, make_arguments = WORKLOADS["mlp_batch1"]
     row, *weights = make_arguments()
     compiled = partial(ng.jit(function), np) if is_traced else by_hand(function, row, *weights)
@@ -79,17 +84,23 @@ def first_calls(is_traced: bool) -> dict[int, tuple[float, float]]:
         compiled(batch, *weights)
         took = 1e3 * (time.perf_counter() - start)
         if kernels.linked_count() == known:
-            found[size] = took, slowness(0.002)
+            found[size] = timed(took, 0.002)
     return found
 
 
 def new_batch_sizes(*, is_traced: bool) -> str:
-    """Each sweep has a new process, so that it finds nothing remembered."""
+    """Each sweep has a new process, so that it finds nothing remembered.
+
+    A size's median over the sweeps drops a burst of noise, but no pause that the size always has.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         sweeps = list(pool.map(first_calls, [is_traced] * SWEEPS))
     compiling = [size for size in BATCHES if size not in sweeps[0]]
-    times = summary(*zip(*(pair for sweep in sweeps for pair in sweep.values()), strict=True))
-    return f"of {len(BATCHES)} sizes, {compiling} need a new kernel. The others' first call: {times}"
+    times = [list(sweep.values()) for sweep in sweeps]
+    return (
+        f"of {len(BATCHES)} sizes, {compiling} need a new kernel. The others' first call:\n"
+        f"  by size: {summary(np.median(times, axis=0))}\n  by single call: {summary(times)}"
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nbgraph.errors import Error, ShapeError, TraceError, UnsupportedError, users_line
+from nbgraph.errors import Error, ShapeError, SourceLine, TraceError, UnsupportedError, users_line
 from nbgraph.frontend import unrolling
 from nbgraph.frontend.facts import Facts
 from nbgraph.graph import Device, Note, Shape, limits
@@ -207,7 +207,7 @@ class Builder(ABC):
         """A value that needs no handle."""
         return self._noted(Node(primitive, operands)).first
 
-    def _noted(self, node: Node) -> Node:
+    def _noted(self, node: Node, line: SourceLine | None = None) -> Node:
         """It runs where its first operand does, not counting numbers and plain arrays."""
         primitive, notes = node.operation, self._notes
         leader, is_elastic = None, type(primitive) is Stateful
@@ -216,7 +216,8 @@ class Builder(ABC):
             leader, is_elastic = leader if note.is_literal else note, is_elastic or note.is_elastic
         device = self._device or (leader.device if leader else None)
         is_literal = leader is None and primitive.is_pure if node.inputs else type(primitive) is Full
-        fields = node.id, self._numbered, primitive.name, users_line(2), device, 0, (), None, is_literal, is_elastic
+        line = line or users_line(2)
+        fields = node.id, self._numbered, primitive.name, line, device, 0, (), None, is_literal, is_elastic
         notes[node.id] = tuple.__new__(Note, fields)  # a call of the class would run Python code
         return self._counted(node)
 

@@ -45,6 +45,7 @@ class Operation(Protocol):
 
 
 Kind = TypeVar("Kind", bound=Operation, covariant=True)
+Given = TypeVar("Given", bound=Operation)
 
 
 class Node(Generic[Kind]):
@@ -67,9 +68,16 @@ class Node(Generic[Kind]):
             old, old_slot = self.inputs[at]
             if old.types[old_slot] != new.types[slot]:
                 return Node(self.operation, inputs, self.source)
+        return self.typed(self.operation, inputs, self.types, self.source)
+
+    @staticmethod
+    def typed(
+        operation: "Given", inputs: "tuple[Value[Given], ...]", types: tuple[Type, ...], source: int | None = None
+    ) -> "Node[Given]":
+        """For a caller that knows what inference would give."""
         node = object.__new__(Node)
-        node.operation, node.inputs, node.types = self.operation, inputs, self.types
-        node.id, node.source = next_id(), self.source
+        node.operation, node.inputs, node.types, node.id = operation, inputs, types, next_id()
+        node.source = node.id if source is None else source
         return node
 
     @property

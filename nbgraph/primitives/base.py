@@ -135,7 +135,7 @@ def agreed(user: str, shapes: Sequence[Shape]) -> Shape:
 def broadcast_shape(user: str, shapes: Sequence[Shape]) -> Shape:
     if len(distinct := set(shapes) - {()}) < 2:
         return distinct.pop() if distinct else ()
-    result = list(max(distinct, key=len))
+    result: list[int | None] = [1] * max(map(len, distinct))
     for shape in distinct:
         for axis, extent in enumerate(shape, -len(shape)):
             if extent != 1 and result[axis] in (1, None):

@@ -105,7 +105,7 @@ class Index(ViewPrimitive):
 
     @property
     def key(self) -> BasicIndex:
-        return tuple(slice(*item) if isinstance(item, tuple) else item for item in self.items)
+        return tuple([slice(*item) if isinstance(item, tuple) else item for item in self.items])
 
     def infer(self, *operands: Type) -> Type:
         (x,) = operands

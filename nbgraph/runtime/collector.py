@@ -4,10 +4,11 @@ Compiling makes many objects that live until its end. The collector would walk t
 third of the time for a long graph, and would make that time grow faster than the graph.
 
 What is left at the end stays. It is made old while it is still in the caches, or else every twelfth compilation would
-walk what all twelve have left. That waits for a young collection of Python's own, which alone can start a full one.
+walk what all twelve have left. But only a collection of Python's own can start a full one, and making things old puts
+that off. So after any compilation that may lead to garbage, Python is *owed* one first.
 
-A full one takes as long as twenty small compilations, and a function that only gains another shape has left it nothing
-to find. So that compilation does not wait, and starts none. Python's next collection still does, if one is due.
+A living function that gains another shape leads to none. Such compilations owe nothing, and so no run of them starts a
+full collection, which takes as long as twenty of them.
 """
 
 import functools
@@ -20,7 +21,8 @@ from typing import ParamSpec, TypeVar
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-_pausing: dict[int, bool] = {}  # the threads that will turn it on again, and whether they only add
+_pausing: dict[int, bool] = {}  # the threads that will turn it on again, and whether they may lead to garbage
+_is_owed = True
 
 
 def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -34,11 +36,10 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
         if (thread := threading.get_ident()) in _pausing or not gc.isenabled():
             return function(*positional, **keywords)
         try:
-            _pausing[thread] = False
+            _pausing[thread] = True
             gc.disable()
             result = function(*positional, **keywords)
-            if _pausing[thread] or gc.get_count()[1]:
-                gc.collect(1)
+            _make_old(owes=_pausing[thread])
             return result
         finally:
             del _pausing[thread]
@@ -48,9 +49,17 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
 
 
 def only_adds() -> None:
-    """Says that this compilation is one more of a living function's, and displaces none. There are only so many."""
+    """Says that this compilation is one more of a living function's, and displaces none."""
     if (thread := threading.get_ident()) in _pausing:
-        _pausing[thread] = True
+        _pausing[thread] = False
+
+
+def _make_old(*, owes: bool) -> None:
+    global _is_owed
+    has_had_its_turn = gc.get_count()[1] > 0
+    if has_had_its_turn or not (owes or _is_owed):
+        gc.collect(1)
+    _is_owed = owes or (_is_owed and not has_had_its_turn)
 
 
 def _after_fork() -> None:

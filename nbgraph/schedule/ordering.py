@@ -1,7 +1,6 @@
 """The order of steps. Of those that are ready the lowest priority goes first, and ties keep little alive."""
 
 import heapq
-import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -29,8 +28,8 @@ def order(works: Sequence[Work], sizes: Mapping[int, int]) -> list[Work]:
 def _is_chain(works: Sequence[Work]) -> bool:
     """Whether they can run in this order, and in no other."""
     earlier: set[Work] = set()
-    for before, work in itertools.pairwise([None, *works]):
-        if not earlier.issuperset(work.needs) or (before and before not in work.needs):
+    for at, work in enumerate(works):
+        if not earlier.issuperset(work.needs) or (at and works[at - 1] not in work.needs):
             return False
         earlier.add(work)
     return True

@@ -30,3 +30,46 @@ plan = pausing_collector(lambda: [[] for _ in range(3000)])
 kept = [(plan(), set()) for _ in range(100)]  # only an allocation starts a collection
 assert 2 in generations and generations.count(1) > 20, generations
 """)
+
+
+GROWING = """
+import nbgraph as ng
+graph = ng.Graph()
+by_hand = graph.compile(graph.input("x", (None,), "float64") + 1)
+function = {function}
+function(np.ones(100))
+arrays = [np.ones(size) for size in range(101, 161)]
+gc.freeze()  # so that the little which is left makes a full collection due
+gc.collect()
+generations.clear()
+"""
+
+
+@pytest.mark.parametrize("function", ["ng.jit(lambda x: x * 2 + x.sum())", "by_hand"])
+def test_a_new_shape_leaves_a_full_collection_to_the_program(function):
+    run(
+        GROWING.format(function=function)
+        + """
+for array in arrays:
+    function(array)
+assert 2 not in generations, generations
+kept = [[] for _ in range(5000)]
+assert 2 in generations, generations
+"""
+    )
+
+
+def test_functions_that_come_and_go_are_still_collected():
+    run(
+        GROWING.format(function="by_hand")
+        + """
+import weakref
+def called():
+    function = ng.jit(lambda x: x * 2 + x.sum())
+    for array in arrays[:3]:
+        function(array)
+    return weakref.ref(function)
+references = [called() for _ in range(40)]
+assert references[0]() is None
+"""
+    )

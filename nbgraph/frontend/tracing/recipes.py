@@ -24,6 +24,7 @@ class Recipe(NamedTuple):
     primitive: Elementwise
     type: Type  # that each operand is brought to
     stretches: tuple[Broadcast | None, ...]  # for each operand
+    results: tuple[Type]
     layout: Layout  # of the result
 
 
@@ -40,4 +41,6 @@ def recipe_for(ufunc: np.ufunc, *forms: Form) -> Recipe | None:
     shape = operand.extents
     stretches = [None if isinstance(x, type) or x[0] == shape else Broadcast(shape, ufunc.__name__) for x in forms]
     order = common_order([layout.broadcast(shape) for layout in layouts])
-    return Recipe(row.primitive, operand, tuple(stretches), allocated(shape, row.gives, order))
+    return Recipe(
+        row.primitive, operand, tuple(stretches), (Type(shape, row.gives),), allocated(shape, row.gives, order)
+    )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nbgraph.errors import Error, SourceLine, TraceError
+from nbgraph.errors import Error, SourceLine, TraceError, users_line
 from nbgraph.frontend.handle import Builder, Deferred, Handle, PlainArrayError
 from nbgraph.frontend.numpy_rules.masks import Selected
 from nbgraph.frontend.reach import Reach, reach
@@ -132,7 +132,8 @@ class Trace(Builder):
     def stand_ins(self, leaves: Sequence[Any]) -> list[Any]:
         """What the function gets in place of these arguments."""
         arrays, self.decisions.leaves = list(filter(is_array, leaves)), leaves
-        values = list(map(self._input, arrays))
+        line = users_line()
+        values = [self._input(array, line) for array in arrays]
         self._argument_inputs, cells = [value.node for value in values], {}
         for group in sharing_groups(arrays):
             cell = ArgumentCell([Member(at, values[at], layout) for at, layout in group.items()])
@@ -150,8 +151,9 @@ class Trace(Builder):
         self.number_input(name, np.dtype(np.float64 if type(number) is float else np.int64))
         return TracedNumber(self, name, number)
 
-    def _input(self, array: AnyArray) -> Value:
-        return self._emit(Input(Type(array.shape, computed_as(array.dtype, "An array")), layout=layout_of(array)))
+    def _input(self, array: AnyArray, line: SourceLine | None = None) -> Value:
+        given = Input(Type(array.shape, computed_as(array.dtype, "An array")), layout=layout_of(array))
+        return self._noted(Node(given), line).first
 
     def make_twins(self, a: Cell, b: Cell, error: Callable[[], Error]) -> None:
         """A write to either spoils the other."""

@@ -24,7 +24,7 @@ from nbgraph.graph import Shape, Type
 from nbgraph.memory.layout import BasicIndex, Layout
 from nbgraph.memory.order import Order, allocated, c_order, common_order, dense, own_order
 from nbgraph.memory.views import view_from
-from nbgraph.primitives import Broadcast, Full, Index, Primitive, Put, Reshape, Take, Transpose, Value
+from nbgraph.primitives import Broadcast, Full, Index, Node, Primitive, Put, Reshape, Take, Transpose, Value
 
 if TYPE_CHECKING:
     from nbgraph.frontend.tracing.trace import Trace
@@ -49,15 +49,16 @@ def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
             return None
     if trace is None or not trace.is_open or (recipe := recipe_for(ufunc, *forms)) is None:
         return None
-    primitive, common, stretches, layout = recipe
+    primitive, common, stretches, results, layout = recipe
     values = []
     for x, stretch in zip(operands, stretches, strict=True):
         value = x._value if type(x) is Tracer else trace.literal(common, bits_of(x, common.dtype, primitive.function))
-        if stretch is not None:
-            source = value.node.operation
-            value = trace.literal(common, source.bits) if isinstance(source, Full) else trace._emit(stretch, value)
+        if stretch is not None and isinstance(source := value.node.operation, Full):
+            value = trace.literal(common, source.bits)
+        elif stretch is not None:
+            value = trace._noted(Node.typed(stretch, (value,), (common,))).first
         values.append(value)
-    return Tracer.result(trace, trace._emit(primitive, *values), layout)
+    return Tracer.result(trace, trace._noted(Node.typed(primitive, tuple(values), results)).first, layout)
 
 
 def _has_an_order(layout: Layout) -> bool:

@@ -9,6 +9,7 @@ import nbgraph as ng
 from nbgraph.frontend.numpy_rules.ufuncs import UFUNCS, apply_ufunc
 from nbgraph.frontend.tracing.trace import Trace, current_trace
 from nbgraph.frontend.tracing.tracer import by_recipe
+from nbgraph.graph import nodes_of
 
 ARRAYS = [
     np.ones((3, 4)),
@@ -31,7 +32,11 @@ def outcome(apply, trace, ufunc, operands):
         x = apply(ufunc, operands)
     except ng.Error as error:
         return str(error.args)
-    return None if x is None else (trace._facts.original(x._value), x._layout, x._is_scalar)
+    if x is None:
+        return None
+    for node in nodes_of([x._value]):
+        assert node.types == node.operation.result_types(*[value.type for value in node.inputs])
+    return trace._facts.original(x._value), x._layout, x._is_scalar
 
 
 @pytest.mark.parametrize("ufunc", sorted(UFUNCS, key=str), ids=str)
