@@ -1,8 +1,11 @@
 """`ng.jit` as a callable: what is traced when, and from where it may be called."""
 
 import functools
+import gc
 import inspect
+import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -147,3 +150,22 @@ def test_a_draw_from_a_generator_is_refused():
     generator = np.random.default_rng(0)
     with pytest.raises(ng.Error, match=r"Random numbers.*Draw them outside"):
         ng.jit(lambda x: x + generator.normal(size=8))(X)
+
+
+def test_a_static_argument_is_watched_while_some_trace_has_it_and_no_longer_held(monkeypatch):
+    monkeypatch.setattr(sys.modules["nbgraph.frontend.jit"], "_MOST_VARIANTS", 2)
+    scale = 2.0
+
+    def scaled(x):
+        return x * scale
+
+    function, gone = ng.jit(lambda x, then: then(x)), lambda x: x + 1
+    function(np.ones(3), gone)
+    function(np.ones(3), scaled)
+    function(np.ones(3), np.negative)
+    reference = weakref.ref(gone)
+    del gone
+    gc.collect()
+    assert reference() is None
+    scale = 3.0
+    np.testing.assert_array_equal(function(np.ones(3), scaled), [3, 3, 3])
