@@ -58,7 +58,7 @@ def is_library(module: str) -> bool:
 def users_line(own: int = 1) -> SourceLine | None:
     """The innermost line on the stack that belongs to none of nbgraph, NumPy and the standard library.
 
-    So many of its callers are known to be nbgraph's `own`.
+    `own` is the number of callers that are known to be nbgraph's, and need no look.
     """
     if (line := stated_line.get()) is not None:
         return line

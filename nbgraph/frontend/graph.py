@@ -177,6 +177,9 @@ class Graph(Builder):
     def _values(self, things: Var | Iterable[Var], role: str) -> list[Value]:
         return [self._own(var, role)._value for var in listed(things)]
 
+    def _meet_stranger(self, user: str, operand: Handle) -> None:
+        self._own(operand, f"an operand of {user}")
+
     def _own(self, var: object, role: str) -> Var:
         if not isinstance(var, Var):
             raise GraphError(f"{role.capitalize()} must be a Var, not {var!r}. An array becomes one by Graph.constant.")

@@ -259,6 +259,10 @@ class Builder(ABC):
     def _selection(self, selected: "Selected") -> Handle:
         return selected.decided()
 
+    def _meet_stranger(self, user: str, operand: Handle) -> None:
+        """Another builder's operand. A refusal here names it as the user does, before a rule has made others of it."""
+        return
+
     def _rely_on(self, array: np.ndarray) -> None:
         """Says that a rule builds on what this plain array holds now. In a graph it is a constant anyway."""
         return

@@ -101,7 +101,7 @@ def cost(op: Op) -> int:
 
 @functools.lru_cache(maxsize=256)
 def _dependence(body: tuple[Op, ...], *accesses: frozenset[int]) -> tuple[frozenset[int], ...]:
-    """Given that of each access. Nests of one form share it, whatever their extents."""
+    """The axes of each value, given those of each access. Nests of one form share them, whatever their extents."""
     found: list[frozenset[int]] = []
     for op in body:
         axes = accesses[op.access] if type(op) is Load else _NO_AXES
@@ -122,7 +122,7 @@ class Nest:
     is_loose: bool = False  # whether its kernel should serve any extents, even if that makes it a little slower
 
     def loosened(self) -> "Nest":
-        """It keeps what has been found out about this one."""
+        """The copy keeps what this one has remembered, so none of that may depend on `is_loose`."""
         loose = object.__new__(Nest)
         vars(loose).update(vars(self), is_loose=True)
         return loose

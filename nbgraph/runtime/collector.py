@@ -7,8 +7,8 @@ What is left at the end stays. It is made old while it is still in the caches, o
 walk what all twelve have left. But only a collection of Python's own can start a full one, and making things old puts
 that off. So after any compilation that may lead to garbage, Python is *owed* one first.
 
-A living function that gains another shape leads to none. Such compilations owe nothing, and so no run of them starts a
-full collection, which takes as long as twenty of them.
+A living function that gains another shape drops nothing, and can do so only until its table is full. That owes nothing,
+so a series of new shapes starts no full collection, which would take as long as ten or twenty small compilations.
 """
 
 import functools
@@ -22,7 +22,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _pausing: dict[int, bool] = {}  # the threads that will turn it on again, and whether they may lead to garbage
-_is_owed = True
+_is_owed = True  # at first for what the program has made old by itself
 
 
 def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -33,7 +33,12 @@ def pausing_collector(function: Callable[Parameters, Result]) -> Callable[Parame
 
     @functools.wraps(function)
     def paused(*positional: Parameters.args, **keywords: Parameters.kwargs) -> Result:
-        if (thread := threading.get_ident()) in _pausing or not gc.isenabled():
+        if (owes := _pausing.get(thread := threading.get_ident())) is not None:
+            try:
+                return function(*positional, **keywords)
+            finally:
+                _pausing[thread] = owes  # an inner compilation does not speak for the outer
+        if not gc.isenabled():
             return function(*positional, **keywords)
         try:
             _pausing[thread] = True

@@ -45,7 +45,7 @@ class Affine:
 
     @classmethod
     def flat(cls, leaves: Sequence[Axis]) -> "Affine":
-        """Counts through these axes in C order."""
+        """Counts in C order through these axes, each of which has an extent of 2 or more."""
         steps = contiguous_strides([axis.extent for axis in leaves], 1)
         return cls(0, dict(zip(leaves, steps, strict=True)))
 

@@ -46,7 +46,7 @@ def as_if_large() -> Iterator[None]:
         mock.patch.object(writes, "_WORTH_PIECES", 0),
         mock.patch.multiple(strategy, _WORK_WORTH_UNROLLING=0, _GAIN_WORTH_UNROLLING=4),
         mock.patch.multiple(rows, TASK_WORK=1000, _BANDED_BYTES=0, _BANDED_LINE_BYTES=0),
-        mock.patch.object(rows, "_launch", rows._launch.__wrapped__),
+        mock.patch.multiple(rows, _launch=rows._launch.__wrapped__, _loose_lanes=rows._loose_lanes.__wrapped__),
         mock.patch.object(widths, "_STREAMED_BYTES", 0),
     ):
         yield

@@ -117,6 +117,8 @@ def test_a_negative_integer_exponent_is_refused_between_constants_too(graph):
         (lambda g, x: g.constant([[1], [1, 2]]), ng.ShapeError, "constant"),
         (lambda g, x: g.constant("text"), ng.DTypeError, "constant"),
         (lambda g, x: x + ng.Graph().input("y", 8, "float64"), ng.GraphError, "another graph"),
+        (lambda g, x: x + ng.Graph().input("y", (None, 1), "int8"), ng.GraphError, "'y'.* operand of add"),
+        (lambda g, x: x @ ng.Graph().input("y", 8, "float64"), ng.GraphError, "'y'.* operand of matmul"),
         (lambda g, x: ng.Graph().compile(x), ng.GraphError, "another graph"),
         (lambda g, x: g.compile(X), ng.GraphError, "must be a Var"),
         (lambda g, x: g.compile(x, inputs=[]), ng.GraphError, r"need the inputs \['x'\]"),

@@ -73,3 +73,14 @@ references = [called() for _ in range(40)]
 assert references[0]() is None
 """
     )
+
+
+def test_an_inner_compilation_that_only_adds_does_not_excuse_the_outer():
+    run("""
+from nbgraph.runtime.collector import only_adds, pausing_collector
+inner = pausing_collector(only_adds)
+plan = pausing_collector(lambda: (inner(), [[] for _ in range(3000)]))
+generations.clear()
+kept = [(plan(), set()) for _ in range(100)]
+assert 2 in generations, generations
+""")

@@ -123,6 +123,9 @@ def gather(user: str, things: Sequence[Any]) -> tuple[Builder, list[Operand]]:
     builder = builder_of(things)
     if builder is None:
         raise UnsupportedError(f"{user}: a traced value can only be an operand here, not a shape, an axis or an option")
+    for thing in things:
+        if isinstance(thing, Handle) and thing._builder is not builder:
+            builder._meet_stranger(user, thing)
     return builder, [operand_of(builder, thing, user) for thing in things]
 
 

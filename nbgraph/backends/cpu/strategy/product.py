@@ -191,7 +191,7 @@ def _task(
 
 @functools.lru_cache(maxsize=256)
 def _widths(n: int, fewest: int, more: int, columns: int) -> tuple[int, ...]:
-    """The distinct ones of whole panels that cut the columns into `fewest` parts, or into up to `more` more."""
+    """The distinct widths, in whole panels, that cut `n` columns into `fewest` parts or into up to `more` more."""
     return tuple(dict.fromkeys(even_part(n, n / parts, columns) for parts in range(fewest, fewest + more + 1)))
 
 

@@ -30,14 +30,14 @@ from nbgraph.backends.cpu.strategy.widths import MOST_LINES, inner_loop, width_o
 from nbgraph.backends.cpu.target import Target
 from nbgraph.loops.nest import Load, Nest, Store
 from nbgraph.loops.phases import Phase
-from nbgraph.loops.template import Arguments, Template, generalise
+from nbgraph.loops.template import Arguments, Template, Word, generalise
 
 _PAIRED_LINE_BYTES = 4096  # a few such lines fill the first cache
 _BANDED_BYTES, _BANDED_LINE_BYTES = 4 << 20, 2048
 
 
 class _Form(NamedTuple):
-    """All but the extents that has a say in a row kernel. No address has, so the turns of a loop share one."""
+    """What decides a row kernel, apart from the extents. It has no address, so the turns of a loop share one."""
 
     template: Template
     strides: tuple[tuple[int, ...], ...]
@@ -48,9 +48,8 @@ class _Form(NamedTuple):
     target: Target
 
     def model(self, extents: tuple[int, ...]) -> Model:
-        return Model(
-            self.template.instance(extents, self.strides, self.serial), self.template, self.rereads, self.target
-        )
+        nest = self.template.instance(extents, self.strides, self.serial)
+        return Model(nest, self.template, self.rereads, self.target)
 
 
 class _Lanes(NamedTuple):
@@ -125,7 +124,7 @@ def _gains_by_bands(nest: Nest, loops: Sequence[InnerLoop], across: int, width: 
 
 
 def _lanes(form: _Form, model: Model, judge: Model) -> _Lanes:
-    """`judge` chooses their axis."""
+    """Where the lanes lie and how the loops run. The axis is the one that costs `judge` the fewest instructions."""
     nest = model.nest
     candidates: list[int | None] = [axis for axis in reversed(range(nest.rows)) if axis not in nest.serial]
     candidates += [None] * bool(nest.reductions or (nest.serial and not form.carried) or not candidates)
@@ -149,12 +148,13 @@ def _lanes(form: _Form, model: Model, judge: Model) -> _Lanes:
 @functools.lru_cache(maxsize=256)
 def _loose_lanes(form: _Form, inner: tuple[int, ...]) -> _Lanes:
     """For any number of rows. Their axis is chosen as if all open extents were long, so the strides alone decide."""
-    long = 4 * form.target.vector_bytes
-    model = form.model(
-        (*[n if isinstance(n, int) else long for n in form.template.extents[: form.template.rows]], *inner)
-    )
-    judge = form.model(tuple([n if isinstance(n, int) else 4 * model.lanes for n in form.template.extents]))
-    return _lanes(form, model, judge)
+
+    def opened(extents: Sequence[Word], long: int) -> tuple[int, ...]:
+        return tuple([extent if isinstance(extent, int) else long for extent in extents])
+
+    template = form.template
+    model = form.model(opened(template.extents[: template.rows], 4 * form.target.vector_bytes) + inner)
+    return _lanes(form, model, form.model(opened(template.extents, 4 * model.lanes)))
 
 
 @functools.lru_cache(maxsize=1024)
