@@ -41,6 +41,5 @@ def recipe_for(ufunc: np.ufunc, *forms: Form) -> Recipe | None:
     shape = operand.extents
     stretches = [None if isinstance(x, type) or x[0] == shape else Broadcast(shape, ufunc.__name__) for x in forms]
     order = common_order([layout.broadcast(shape) for layout in layouts])
-    return Recipe(
-        row.primitive, operand, tuple(stretches), (Type(shape, row.gives),), allocated(shape, row.gives, order)
-    )
+    result = Type(shape, row.gives)
+    return Recipe(row.primitive, operand, tuple(stretches), (result,), allocated(shape, row.gives, order))
