@@ -100,6 +100,7 @@ class Tuple(Sized):
 
 class List(Sized):
     items = Link(Objects)
+    room = Integer()
 
 
 class Cell(Object):

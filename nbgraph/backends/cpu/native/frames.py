@@ -195,5 +195,10 @@ def lease_arena(code: Code, idle: List, grow: Object, nbytes: Vector) -> Object:
 
 
 def return_arena(code: Code, idle: List, arena: Object) -> None:
-    code.call("PyList_Append", I32, idle, arena)
-    arena.release()
+    length = idle.length
+    with code.branch(length < idle.room, likely=True) as (fits, grows):
+        with fits:
+            idle.items[length], idle.length = arena, length + 1
+        with grows:
+            code.call("PyList_Append", I32, idle, arena)
+            arena.release()
