@@ -3,6 +3,7 @@
 import functools
 import gc
 import inspect
+import itertools
 import sys
 import threading
 import weakref
@@ -169,3 +170,14 @@ def test_a_static_argument_is_watched_while_some_trace_has_it_and_no_longer_held
     assert reference() is None
     scale = 3.0
     np.testing.assert_array_equal(function(np.ones(3), scaled), [3, 3, 3])
+
+
+def test_calls_leave_the_counts_of_references_as_they_were():
+    """From Python 3.12 on a small int is immortal, which its count marks."""
+    function, arguments = ng.jit(lambda x, small, large: x * small + large), (np.ones(3), 113, int("1" * 9))
+    function(*arguments)
+    gc.collect()
+    before = list(map(sys.getrefcount, arguments))
+    for _ in itertools.repeat(None, 1000):
+        function(*arguments)
+    assert list(map(sys.getrefcount, arguments)) == before

@@ -44,12 +44,12 @@ class Object(Struct):
         return cls.of(code.call(function, Pointer, *arguments))
 
     def retain(self) -> Self:
-        self.code.call("Py_IncRef", None, self)
+        _retain(self.code, self)
         return self
 
     def release(self) -> None:
         """Null is left alone."""
-        self.code.call("Py_DecRef", None, self)
+        _release(self.code, self)
 
     def is_exactly(self, type_name: str) -> Vector:
         return self.type.equals(Object.known(self.code, type_name))
@@ -64,6 +64,30 @@ class Object(Struct):
 
     def call_with(self, argument: "Object") -> "Object":
         return Object.returned_by(self.code, "PyObject_CallOneArg", self, argument)
+
+
+def _is_counted(references: Vector) -> Vector:
+    """Whether the word is a plain count, and not the last. Each version marks its immortal objects in higher bits."""
+    return (references > 1) & (references < 1 << 30)
+
+
+@Routine
+def _retain(code: Code, target: Object) -> None:
+    with code.branch(_is_counted(more := target.references + 1), likely=True) as (plain, otherwise):
+        with plain:
+            target.references = more
+        with otherwise:
+            code.call("Py_IncRef", None, target)
+
+
+@Routine
+def _release(code: Code, target: Object) -> None:
+    with code.when(~target.is_null, likely=True):
+        with code.branch(_is_counted(references := target.references), likely=True) as (plain, otherwise):
+            with plain:
+                target.references = references - 1
+            with otherwise:
+                code.call("Py_DecRef", None, target)
 
 
 class Objects(Pointer):
