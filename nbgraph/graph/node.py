@@ -45,20 +45,28 @@ class Operation(Protocol):
 
 
 Kind = TypeVar("Kind", bound=Operation, covariant=True)
-Given = TypeVar("Given", bound=Operation)
 
 
 class Node(Generic[Kind]):
     """An operation on values. Its id is larger than its inputs', so ids sort any graph.
 
-    `source` is the id of the node that the user wrote, which a rewritten node inherits.
+    `source` is the id of the node that the user wrote, which a rewritten node inherits. A caller that knows what
+    inference would give may pass that as `types`.
     """
 
     __slots__ = ("id", "inputs", "operation", "source", "types")
 
-    def __init__(self, operation: Kind, inputs: "Iterable[Value[Kind]]" = (), source: int | None = None) -> None:
+    def __init__(
+        self,
+        operation: Kind,
+        inputs: "Iterable[Value[Kind]]" = (),
+        source: int | None = None,
+        types: tuple[Type, ...] = (),
+    ) -> None:
         self.operation, self.inputs = operation, tuple(inputs)
-        self.types: tuple[Type, ...] = operation.result_types(*[node.types[slot] for node, slot in self.inputs])
+        self.types: tuple[Type, ...] = types or operation.result_types(
+            *[node.types[slot] for node, slot in self.inputs]
+        )
         self.id = next_id()
         self.source = self.id if source is None else source
 
@@ -68,17 +76,7 @@ class Node(Generic[Kind]):
             old, old_slot = self.inputs[at]
             if old.types[old_slot] != new.types[slot]:
                 return Node(self.operation, inputs, self.source)
-        return self.typed(self.operation, inputs, self.types, self.source)
-
-    @staticmethod
-    def typed(
-        operation: "Given", inputs: "tuple[Value[Given], ...]", types: tuple[Type, ...], source: int | None = None
-    ) -> "Node[Given]":
-        """For a caller that knows what inference would give."""
-        node = object.__new__(Node)
-        node.operation, node.inputs, node.types, node.id = operation, inputs, types, next_id()
-        node.source = node.id if source is None else source
-        return node
+        return Node(self.operation, inputs, self.source, self.types)
 
     @property
     def first(self) -> "Value[Kind]":
@@ -88,7 +86,7 @@ class Node(Generic[Kind]):
     def outputs(self) -> "tuple[Value[Kind], ...]":
         """Made on demand, because a node that held them would be part of a cycle."""
         count = len(self.types)
-        return (tuple.__new__(Value, (self, 0)),) if count == 1 else tuple(Value(self, slot) for slot in range(count))
+        return (self.first,) if count == 1 else tuple(Value(self, slot) for slot in range(count))
 
     def __repr__(self) -> str:
         return f"%{self.id} = {self.operation}({', '.join(f'%{value.node.id}' for value in self.inputs)})"

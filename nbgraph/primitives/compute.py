@@ -20,7 +20,7 @@ from nbgraph.primitives.base import Primitive, agreed, broadcast_shape, listed
 
 def _one_dtype(user: str, operands: tuple[Type, ...], kinds: str = "biuf") -> np.dtype:
     dtype = operands[0].dtype
-    if dtype.kind not in kinds or any(other != dtype for _, other in operands):
+    if dtype.kind not in kinds or any(operand.dtype != dtype for operand in operands):
         raise DTypeError(f"{user} does not take {', '.join(map(str, operands))}. Convert with astype.")
     return dtype
 

@@ -144,11 +144,10 @@ def _naming_the_operators_line(source: Source) -> Iterator[None]:
 
 
 def _moved(source: Source, values: Mapping[Value, Value], inputs: Sequence[Node]) -> Source:
-    outputs = tuple([Output(values[value], order) for value, order in source.outputs])
-    inputs, effects = tuple(inputs), tuple(map(values.__getitem__, source.effects))
-    if (inputs, outputs, effects) == (source.inputs, source.outputs, source.effects):
-        return source
-    return dataclasses.replace(source, inputs=inputs, outputs=outputs, effects=effects)
+    outputs = tuple(Output(values[value], order) for value, order in source.outputs)
+    return dataclasses.replace(
+        source, inputs=tuple(inputs), outputs=outputs, effects=tuple(map(values.__getitem__, source.effects))
+    )
 
 
 def _cut(source: Source) -> tuple[Source, Rest]:

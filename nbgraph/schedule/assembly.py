@@ -35,8 +35,7 @@ def assemble(works: Works, ordered: Sequence[Work]) -> Program:
     writer = _Steps(works, [buffers.get(number, _UNUSED) for number in range(works.count())])
     positions = {work: at for at, work in enumerate(ordered)}
     steps = tuple(writer.step(work, positions) for work in ordered)
-    views, written = lowered.views, lowered.request.written.items()
-    fates = {(node.source, slot): new if new in views else node.types[slot] for (node, slot), new in written}
+    fates = {old.key: new if new in lowered.views else old.type for old, new in lowered.request.written.items()}
     return Program(
         steps=steps,
         buffers=tuple(writer.buffers),

@@ -92,8 +92,6 @@ class Lowered:
         self._require(nodes)
 
     def _made_by(self, node: Node, view: View) -> View:
-        if view.base in self.makers:
-            return view
         pending, successors = [view.base], []
         while pending:
             if (tensor := pending.pop()) not in self.makers:
@@ -181,7 +179,7 @@ class Lowered:
             return
         if node in self.request.layouts:
             primitive = Input(value.type, layout=self.request.layouts[node])
-        operands = self._operands(node) if node.inputs else []
+        operands = self._operands(node)
         if order is None:
             order = primitive.order(node.types[0], *map(_LAYOUT, operands))
         first, *others = primitive.lower_all(node.types, order, *operands)

@@ -19,7 +19,7 @@ from nbgraph.schedule.versions import version_of
 
 _STEPS = frozenset({Alias, Run, Nested})
 _LEFT_BY_STEPS = frozenset({Produced, Successor})
-_SERIAL, _ID = operator.attrgetter("serial"), operator.attrgetter("id")
+_SERIAL = operator.attrgetter("serial")
 
 
 @dataclass(eq=False)
@@ -82,7 +82,7 @@ class Works:
             return self.numbers[tensor.root]
 
         pieces = list(nests_of(group, number_of))
-        nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=_ID)
+        nodes = sorted({self.lowered.makers[tensor] for tensor in (root, *group.members)}, key=lambda node: node.id)
         work = self._work(root, nodes, [tensor for tensor in touched if tensor is not root])
         work.made, work.stored = _brought_about(root), [root]
         work.nests = tuple(joined_pieces(pieces) if work.stream.kind == "cpu" else pieces)

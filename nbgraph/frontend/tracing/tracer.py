@@ -56,9 +56,9 @@ def by_recipe(ufunc: np.ufunc, operands: Sequence[Any]) -> "Tracer | None":
         if stretch is not None and isinstance(source := value.node.operation, Full):
             value = trace.literal(common, source.bits)
         elif stretch is not None:
-            value = trace._noted(Node.typed(stretch, (value,), (common,))).first
+            value = trace._noted(Node(stretch, (value,), types=(common,))).first
         values.append(value)
-    return Tracer.result(trace, trace._noted(Node.typed(primitive, tuple(values), results)).first, layout)
+    return Tracer.result(trace, trace._noted(Node(primitive, values, types=results)).first, layout)
 
 
 def _has_an_order(layout: Layout) -> bool:

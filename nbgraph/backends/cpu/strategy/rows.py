@@ -73,23 +73,17 @@ def row_launch(nest: Nest, homes: Sequence[tuple[int, int]], target: Target) -> 
 def _rereads(nest: Nest, homes: Sequence[tuple[int, int]]) -> bool:
     """Whether some load may touch memory that a store does."""
 
-    def home(access: Load | Store) -> tuple[int, int]:
-        buffer = nest.accesses[access.access].buffer
-        assert buffer is not None
-        return homes[buffer]
-
     def span(access: Load | Store) -> tuple[int, float, float]:
-        (base, start), (_, offset, strides) = home(access), nest.accesses[access.access]
+        buffer, offset, strides = nest.accesses[access.access]
+        assert buffer is not None
+        base, start = homes[buffer]
         if shifts_of(access):
             return base, -math.inf, math.inf
         ends = [stride * (extent - 1) for stride, extent in zip(strides, nest.extents, strict=True)]
         low = start + offset + sum(min(end, 0) for end in ends)
         return base, low, low + sum(map(abs, ends)) + dtype_of(access, nest.body).itemsize
 
-    written = {home(store)[0] for store in nest.stores}
-    if not (near := [load for load in nest.loads.values() if home(load)[0] in written]):
-        return False
-    pairs = itertools.product(map(span, near), map(span, nest.stores))
+    pairs = itertools.product(map(span, nest.loads.values()), map(span, nest.stores))
     return any(base == other and low < last and first < high for (base, low, high), (other, first, last) in pairs)
 
 
